@@ -1,0 +1,1 @@
+"""The kernels that specs name, and the runtime that runs them."""

@@ -1,0 +1,1 @@
+"""Kernels that plan calls of the compiled pipelines in `kernels/pipelines`."""

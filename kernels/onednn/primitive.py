@@ -1,0 +1,196 @@
+"""Adds any oneDNN primitive to a plan, by the names that oneDNN's C API gives its parameters."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..runtime import native
+from ..runtime.plan import Argument, Plan, Step
+from ..runtime.tensor import Decline, Tensor
+from . import api
+
+#: Parameters whose role has another name.
+_ROLES = {"src0": "src_0", "src1": "src_1", "src2": "src_2", "attention": "augru_attention"}
+
+
+@dataclass
+class Attributes:
+    """A primitive's `dnnl_primitive_attr_t`, and the tensors that it adds, by role."""
+
+    handle: Any = field(
+        default_factory=lambda: api.create("primitive_attr", "dnnl_primitive_attr_create")
+    )
+    tensors: dict[int, Tensor] = field(default_factory=dict)
+    #: What was set on the handle, as values to compare.
+    settings: list[object] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        # oneDNN's own scratchpad is shared between threads.
+        user = api.constant("scratchpad_mode_user")
+        api.invoke("dnnl_primitive_attr_set_scratchpad_mode", self.handle, user)
+
+
+def add(plan: Plan, name: str, attributes: Attributes | None = None, /, **values: Any) -> None:
+    """Appends the primitive that `dnnl_<name>_primitive_desc_create` describes.
+
+    A tensor is named as its descriptor is, without `_desc`, or as its `DNNL_ARG_` role is.
+    Enumerators are strings without `dnnl_`, and flags are sequences of them. Weights are
+    converted to the layout that the primitive wants. Numbers default to 0, and `prop_kind` to
+    inference or backward.
+    """
+    attributes = attributes or Attributes()
+    parameters = [each.removesuffix("_desc") for each in _signature(name)["parameters"]]
+    roles = api.tables()["roles"]
+    if unknown := [key for key in values if key not in parameters and key not in roles]:
+        known = [p for p in parameters if p not in ("engine", "attr", "hint_fwd_pd")]
+        raise TypeError(f"oneDNN's {name} has no {unknown[0]!r}; it takes {', '.join(known)}")
+
+    hint = None
+    if "hint_fwd_pd" in parameters:
+        forward = {key.removeprefix("diff_"): value for key, value in values.items() if value}
+        if "data" in values:
+            forward["src"] = values["data"]
+        forward["prop_kind"] = "forward_training"
+        forward_name = name.partition("_backward")[0] + "_forward"
+        hint = _describe(plan, forward_name, Attributes(), forward)
+    descriptor = _describe(plan, name, attributes, values | {"hint_fwd_pd": hint})
+    code = api.implementation(descriptor)
+    if any(part.startswith("ref") for part in code.replace("+", ":").split(":")):
+        raise Decline(f"oneDNN has only slow reference code for this {name}")
+
+    bound = [(role, tensor, False) for role, tensor in attributes.tensors.items()]
+    for key, value in values.items():
+        if key == "data":  # an activation's gradient reads its source or its result
+            key = "dst" if "use_dst" in values["alg_kind"] else "src"
+        if isinstance(value, Tensor) and (role := roles.get(_ROLES.get(key, key))):
+            bound.append((role, value, _is_written(key, hint is not None, values)))
+        elif key == "src_descs":
+            bound += [(roles["multiple_src"] + i, each, False) for i, each in enumerate(value)]
+    settings = [(k, v) for k, v in values.items() if k != "src_descs" and not isinstance(v, Tensor)]
+    workspace = []
+    if hint is not None and (layout := api.argument_layout(descriptor, roles["workspace"])):
+        # The forward pass's private notes are not kept, so it runs again.
+        notes = plan.scratch([api.size_of(layout)], "uint8")
+        again = [(roles["src"], values["src"], False)]
+        again.append((roles["dst"], plan.scratch_like(values["diff_dst"]), True))
+        written = [Argument(notes, True, layout, roles["workspace"])]
+        _append(plan, hint, again, written, repr(settings))
+        workspace = [Argument(notes, False, layout, roles["workspace"])]
+    _append(plan, descriptor, bound, workspace, repr((settings, attributes.settings)))
+
+
+def copy(plan: Plan, src: Tensor, dst: Tensor) -> None:
+    """Appends a copy between tensors of one shape, converting strides and dtype."""
+    source, target = api.describe(src), api.describe(dst)
+    _reorder(plan, Argument(src, False, source), Argument(dst, True, target))
+
+
+def dense(plan: Plan, tensor: Tensor) -> Tensor:
+    """`tensor`, or a row-major copy of it."""
+    if tensor.is_dense:
+        return tensor
+    copy(plan, tensor, made := plan.scratch(tensor.shape, tensor.dtype))
+    return made
+
+
+def _signature(name: str) -> Any:
+    return api.tables()["primitives"][name]
+
+
+def _is_written(key: str, backward: bool, values: Mapping[str, Any]) -> bool:
+    if backward:
+        return key.startswith("diff_") and not key.startswith("diff_dst")
+    if key in ("mean", "variance"):
+        return "use_global_stats" not in values.get("flags", ())
+    return key.startswith("dst")
+
+
+def _describe(plan: Plan, name: str, attributes: Attributes, values: Mapping[str, Any]) -> Any:
+    """Makes a primitive descriptor, converting each value by its parameter's C type."""
+    ffi, lib = native.load().ffi, native.load().lib
+    signature = _signature(name)
+    kinds = ffi.typeof(getattr(lib, signature["function"])).args[1:]
+    direction = "backward" if "backward" in name else "forward_inference"
+    given = {"prop_kind": direction, "n": len(values.get("src_descs", ())), **values}
+    alive: list[Any] = []
+
+    def convert(parameter: str, kind: Any) -> Any:
+        value = given.get(parameter.removesuffix("_desc"))
+        if parameter.endswith("engine"):
+            return native.engine()
+        if parameter == "attr":
+            return attributes.handle
+        if value is None:
+            return ffi.NULL if kind.kind == "pointer" else 0
+        if isinstance(value, Tensor):
+            return api.describe(value, any_layout="weights" in parameter)
+        if parameter == "src_descs":
+            alive.extend(api.describe(each) for each in value)
+            return alive
+        if isinstance(value, str):
+            return api.constant(value)
+        if parameter == "flags":
+            return sum(api.constant(flag) for flag in set(value))
+        if isinstance(value, Sequence):
+            return api.dims(value) if kind.item.cname != "float" else list(value)
+        return value
+
+    arguments = [convert(*each) for each in zip(signature["parameters"], kinds, strict=True)]
+    api.invoke("dnnl_threadpool_interop_set_max_concurrency", plan.threads)
+    return api.create("primitive_desc", signature["function"], *arguments)
+
+
+def _append(
+    plan: Plan,
+    descriptor: Any,
+    bound: Sequence[tuple[int, Tensor, bool]],
+    extra: Sequence[Argument],
+    settings: str,
+) -> None:
+    """Appends a primitive, with conversions round it for tensors that it wants otherwise."""
+    arguments, results = list(extra), []
+    for role, tensor, written in bound:
+        have = api.describe(tensor)
+        want = api.argument_layout(descriptor, role) or have
+        if api.shape_of(want) != api.shape_of(have):
+            raise Decline(f"oneDNN wants shape {api.shape_of(want)} where it has {tensor.shape}")
+        argument = Argument(tensor, written, have, role)
+        if not api.same_layout(want, have):
+            converted = plan.scratch([api.size_of(want)], "uint8")
+            if written:
+                results.append((Argument(converted, False, want), argument))
+            else:
+                _reorder(plan, argument, Argument(converted, True, want))
+            argument = Argument(converted, written, want, role)
+        arguments.append(argument)
+    _step(plan, descriptor, arguments, settings)
+    for converted_result, result in results:
+        _reorder(plan, converted_result, result)
+
+
+def _reorder(plan: Plan, src: Argument, dst: Argument) -> None:
+    engine, roles, attributes = native.engine(), api.tables()["roles"], Attributes()
+    api.invoke("dnnl_threadpool_interop_set_max_concurrency", plan.threads)
+    descriptor = api.create(
+        "primitive_desc",
+        "dnnl_reorder_primitive_desc_create",
+        *(src.layout, engine, dst.layout, engine, attributes.handle),
+    )
+    arguments = [
+        Argument(src.tensor, False, src.layout, roles["from"]),
+        Argument(dst.tensor, True, dst.layout, roles["to"]),
+    ]
+    _step(plan, descriptor, arguments, "reorder")
+
+
+def _step(plan: Plan, descriptor: Any, arguments: list[Argument], settings: str) -> None:
+    layouts = tuple(api.content_of(argument.layout) for argument in arguments)
+    role = api.tables()["roles"]["scratchpad"]
+    if layout := api.argument_layout(descriptor, role):
+        arguments.append(Argument(plan.scratch([api.size_of(layout)], "uint8"), True, layout, role))
+
+    def create() -> dict[str, Any]:
+        return {"primitive": api.create("primitive", "dnnl_primitive_create", descriptor)}
+
+    name = f"onednn:{api.implementation(descriptor)}"
+    plan.steps.append(Step(name, tuple(arguments), create, (settings, layouts)))

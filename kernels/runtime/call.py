@@ -1,0 +1,160 @@
+"""The `call` attribute of the custom call: kernels to try, by name, with their arguments.
+
+Exported programs and JAX's compilation cache store this text. It holds no code, no address and
+nothing about one CPU: the machine that runs it plans it, from the shapes it then has.
+"""
+
+from __future__ import annotations
+
+import importlib
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from . import records
+from .plan import Plan
+from .tensor import Decline, Tensor
+
+VERSION = 1
+TARGET = "jax_bridge_cpu_v1"
+
+_RECORDS = {kind.__name__: kind for kind in (records.Window, records.Activation, records.PostOps)}
+_VIEWS = ("transpose", "swapaxes", "reshape", "channels_first", "channels_last")
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A tensor in a spec's `param`. It notes the views taken of it, for the kernel to get."""
+
+    name: str
+    shape: tuple[Any, ...]
+    dtype: str
+    views: tuple[tuple[Any, ...], ...] = ()
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __getattr__(self, view: str) -> Callable[..., Operand]:
+        if view not in _VIEWS:
+            raise AttributeError(f"a kernel's tensor has shape, ndim, dtype, {', '.join(_VIEWS)}")
+
+        def take(*arguments: Any) -> Operand:
+            if view == "reshape":
+                shape = getattr(Tensor.dense(self.shape, self.dtype), view)(*arguments).shape
+            else:  # the sizes may be symbolic, so follow the axes by number
+                axes = getattr(Tensor.dense(range(self.ndim), self.dtype), view)(*arguments).shape
+                shape = tuple(self.shape[axis] for axis in axes)
+            return replace(self, shape=shape, views=(*self.views, (view, *arguments)))
+
+        return take
+
+
+def resolve(name: str) -> Callable[..., None]:
+    """The kernel `family.module.function`, from the `jax_bridge.kernels` package."""
+    module, _, function = name.rpartition(".")
+    path = f"{__name__.rsplit('.', 2)[0]}.{module}"
+    try:
+        found = getattr(importlib.import_module(path), function, None) if module else None
+    except ModuleNotFoundError as error:
+        if not path.startswith(error.name or path):
+            raise
+        found = None
+    if found is None or not getattr(found, "is_kernel", False):
+        raise LookupError(f"there is no kernel named {name!r}")
+    return found  # type: ignore[no-any-return]
+
+
+def operands_in(value: Any) -> list[str]:
+    """The names of the tensors in a kernel's arguments."""
+    if isinstance(value, Operand):
+        return [value.name]
+    parts = value.values() if isinstance(value, Mapping) else value
+    is_container = isinstance(value, Mapping | tuple | list)
+    return [name for part in parts for name in operands_in(part)] if is_container else []
+
+
+def encode(
+    kernels: Sequence[tuple[str, Mapping[str, Any]]],
+    slots: Sequence[str],
+    tokens: Mapping[str, str],
+) -> str:
+    """The text of a call. `slots` names its operands, then its results."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, Operand):
+            return {"tensor": slots.index(value.name), "views": plain(value.views)}
+        if type(value) in _RECORDS.values():
+            return {"record": type(value).__name__, "fields": plain(tuple(value))}
+        if isinstance(value, tuple | list):
+            return [plain(part) for part in value]
+        if isinstance(value, np.generic):
+            return value.item()
+        if value is None or isinstance(value, str | int | float):
+            return value
+        raise Decline(f"{value} is not known until run time")
+
+    content = {
+        "version": VERSION,
+        "kernels": [[name, {k: plain(v) for k, v in values.items()}] for name, values in kernels],
+        "constants": [tokens.get(name) for name in slots],
+    }
+    return json.dumps(content, separators=(",", ":"))
+
+
+def plan(
+    text: str, types: Sequence[tuple[Sequence[int], str]], results: int, threads: int
+) -> tuple[str, Plan]:
+    """The first kernel that wants a call, or else the first that can serve it, and its plan.
+
+    `types` gives the shape and dtype of each buffer; the last `results` of them are results.
+    """
+    content = json.loads(text)
+    if content["version"] > VERSION:
+        raise Decline(f"format {content['version']} is from a newer jax-bridge; upgrade to run it")
+    tensors = [
+        Tensor.dense(shape, dtype, slot=slot, token=token)
+        for slot, ((shape, dtype), token) in enumerate(
+            zip(types, content["constants"], strict=True)
+        )
+    ]
+    if not all(tensor.size for tensor in tensors):
+        raise Decline("a tensor is empty")
+    reluctant, refusals = [], []
+    for name, values in content["kernels"]:
+        made = Plan(threads)
+        try:
+            resolve(name)(made, **{key: _decode(value, tensors) for key, value in values.items()})
+        except Decline as refusal:
+            refusals.append(f"{name}: {refusal}")
+            continue
+        _check_writes(name, made, range(len(tensors) - results, len(tensors)))
+        if made.doubt is None:
+            return name, made
+        reluctant.append((name, made))
+    if not reluctant:
+        raise Decline("; ".join(refusals))
+    return reluctant[0]
+
+
+def _decode(value: Any, tensors: Sequence[Tensor]) -> Any:
+    if isinstance(value, list):
+        return tuple(_decode(part, tensors) for part in value)
+    if not isinstance(value, dict):
+        return value
+    if "record" in value:
+        return _RECORDS[value["record"]](*_decode(value["fields"], tensors))
+    tensor = tensors[value["tensor"]]
+    for view, *arguments in value["views"]:
+        tensor = getattr(tensor, _VIEWS[_VIEWS.index(view)])(*arguments)
+    return tensor
+
+
+def _check_writes(name: str, made: Plan, results: range) -> None:
+    arguments = (argument for step in made.steps for argument in step.arguments)
+    written = {each.tensor.buffer.slot for each in arguments if each.written} - {None}
+    if written != set(results):
+        raise ValueError(f"{name} must write each of the op's outputs and none of its inputs")

@@ -1,0 +1,125 @@
+"""Lays a plan out for the executor, and does its weight-only steps once."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from . import native
+from .plan import Step
+from .tensor import Buffer
+
+_ALIGNMENT = 128
+
+
+class Compiled:
+    """A `jb_plan`, with all that it points to."""
+
+    def __init__(self, steps: Sequence[Step], held: Mapping[Buffer, np.ndarray]) -> None:
+        """`held` gives lasting storage for some of the steps' scratch buffers."""
+        ffi = native.load().ffi
+        self._held = held
+        self._offsets: dict[Buffer, int] = {}
+        self._scratch_bytes = 0
+        self._steps = steps
+        self._functions = [step.create() for step in steps]
+        self._arguments = [ffi.new("jb_argument[]", self._place(step)) for step in steps]
+        self._table = ffi.new(
+            "jb_step[]",
+            [
+                {**function, "argument_count": len(arguments), "arguments": arguments}
+                for function, arguments in zip(self._functions, self._arguments, strict=True)
+            ],
+        )
+        self.pointer = ffi.new(
+            "jb_plan *", [native.engine(), len(steps), self._table, self._scratch_bytes]
+        )
+
+    def run(self, buffers: Any) -> None:
+        """Runs the steps on an array of `jb_buffer`."""
+        loaded = native.load()
+        if error := loaded.lib.jb_run(self.pointer, buffers):
+            raise RuntimeError(loaded.ffi.string(error).decode())
+
+    def _place(self, step: Step) -> list[tuple[int, int, int, Any]]:
+        loaded = native.load()
+        placed = []
+        for argument in step.arguments:
+            tensor, buffer = argument.tensor, argument.tensor.buffer
+            if buffer.slot is not None:
+                slot, start = buffer.slot, 0
+            elif (data := self._held.get(buffer, buffer.data)) is not None:
+                slot, start = loaded.lib.JB_ADDRESS, data.ctypes.data
+            else:
+                if buffer not in self._offsets:
+                    self._offsets[buffer] = self._scratch_bytes
+                    self._scratch_bytes += -(-buffer.nbytes // _ALIGNMENT) * _ALIGNMENT
+                slot, start = loaded.lib.JB_SCRATCH, self._offsets[buffer]
+            offset = start + tensor.offset * tensor.itemsize
+            placed.append((slot, argument.role, offset, argument.layout or loaded.ffi.NULL))
+        return placed
+
+
+#: Packed weights by content. Plans for different input shapes share them.
+_packed: weakref.WeakValueDictionary[object, np.ndarray] = weakref.WeakValueDictionary()
+
+
+def packed_bytes() -> int:
+    """How much memory packed weights hold now."""
+    return sum(array.nbytes for array in list(_packed.values()))
+
+
+def split_constant(steps: Sequence[Step]) -> tuple[list[Step], list[Step]]:
+    """The steps that depend on constants alone, and the rest."""
+    varying = {
+        argument.tensor.buffer
+        for step in steps
+        for argument in step.arguments
+        if argument.tensor.buffer.slot is not None and not argument.tensor.is_constant
+    }
+
+    def varies(step: Step) -> bool:
+        return any(argument.tensor.buffer in varying for argument in step.arguments)
+
+    while True:
+        written = {
+            a.tensor.buffer for step in steps if varies(step) for a in step.arguments if a.written
+        }
+        if written <= varying:
+            return [s for s in steps if not varies(s)], [s for s in steps if varies(s)]
+        varying |= written
+
+
+def compile_plan(steps: Sequence[Step], buffers: Any) -> Compiled:
+    """Compiles the steps that each call needs, having run the others on this call's buffers."""
+    once, always = split_constant(steps)
+    needed = {argument.tensor.buffer for step in always for argument in step.arguments}
+    numbers: dict[Buffer, int] = {}
+
+    def content(step: Step) -> object:
+        tensors = [argument.tensor for argument in step.arguments]
+        return step.name, step.settings, *(
+            (t.buffer.token or numbers.setdefault(t.buffer, len(numbers)),
+             t.dtype, t.shape, t.strides, t.offset)
+            for t in tensors
+        )  # fmt: skip
+
+    recipe = tuple(content(step) for step in once)
+    keys = {buffer: (recipe, number) for buffer, number in numbers.items() if buffer in needed}
+    held = {
+        buffer: array for buffer, key in keys.items() if (array := _packed.get(key)) is not None
+    }
+    if len(held) < len(keys):
+        held = {buffer: _allocate(buffer.nbytes) for buffer in keys}
+        Compiled(once, held).run(buffers)
+        _packed.update({keys[buffer]: array for buffer, array in held.items()})
+    return Compiled(always, held)
+
+
+def _allocate(nbytes: int) -> np.ndarray:
+    raw = np.empty(nbytes + _ALIGNMENT, np.uint8)  # NumPy asks for huge pages under large arrays
+    start = -raw.ctypes.data % _ALIGNMENT
+    return raw[start : start + nbytes]

@@ -1,0 +1,89 @@
+"""What a kernel builds: a list of steps, each a oneDNN primitive or a Halide pipeline."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from . import native
+from .tensor import Decline, Tensor
+
+_Kernel = TypeVar("_Kernel", bound=Callable[..., None])
+
+
+def kernel(function: _Kernel) -> _Kernel:
+    """Marks `function(plan, **arguments)` as one that specs and stored programs may name."""
+    function.__dict__["is_kernel"] = True
+    return function
+
+
+@dataclass(frozen=True)
+class Argument:
+    """One argument of a step."""
+
+    tensor: Tensor
+    written: bool
+    layout: Any = None  # a oneDNN memory descriptor, a halide_buffer_t, or None for a scalar
+    role: int = 0
+
+
+@dataclass(frozen=True)
+class Step:
+    """One native function and its arguments."""
+
+    name: str
+    arguments: tuple[Argument, ...]
+    #: Makes the primitive or finds the pipeline, as fields of `jb_step`. This can be slow, so
+    #: a plan that is only asked whether it would serve a call never does it.
+    create: Callable[[], dict[str, Any]]
+    #: All that decides the step's effect, other than its name and its tensors.
+    settings: object = None
+
+
+@dataclass
+class Plan:
+    """The steps of one call, and the machine they are planned for."""
+
+    threads: int
+    steps: list[Step] = field(default_factory=list)
+    #: Why another kernel, or XLA, is likely to be faster.
+    doubt: str | None = None
+
+    def __post_init__(self) -> None:
+        self.target = native.target()
+        self.cache_bytes = native.cache_bytes()
+
+    def require(self, condition: object, reason: str) -> None:
+        """Declines the call unless `condition` holds."""
+        if not condition:
+            raise Decline(reason)
+
+    def prefer(self, condition: object, reason: str) -> None:
+        """Unless `condition` holds, takes the call only when `implementation=` insists."""
+        if not condition:
+            self.doubt = self.doubt or reason
+
+    def require_float32(self, *tensors: Tensor | None) -> None:
+        """Declines the call unless all the tensors that are present are float32."""
+        for tensor in filter(None, tensors):
+            self.require(tensor.dtype == "float32", f"no {tensor.dtype} version")
+
+    def scratch(self, shape: Sequence[int], dtype: str = "float32") -> Tensor:
+        """Uninitialised row-major memory, aligned to 128 bytes, for the length of one call."""
+        return Tensor.dense(shape, dtype)
+
+    def scratch_like(self, tensor: Tensor, dtype: str | None = None) -> Tensor:
+        """Scratch with the shape of `tensor`, and its axes in the same order in memory."""
+        order = tensor.order
+        made = self.scratch([tensor.shape[axis] for axis in order], dtype or tensor.dtype)
+        return made.transpose([order.index(axis) for axis in range(tensor.ndim)])
+
+    def literal(self, values: Any, dtype: str = "float32") -> Tensor:
+        """A small read-only tensor that the plan carries."""
+        data = np.array(values, dtype, order="C")
+        token = hashlib.sha256(data.tobytes()).hexdigest()
+        return Tensor.dense(data.shape, dtype, data=data, token=token)

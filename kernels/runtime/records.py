@@ -1,0 +1,43 @@
+"""The structured values that specs pass to kernels. Their fields are part of the stored format."""
+
+from typing import Any, NamedTuple
+
+
+class Window(NamedTuple):
+    """A sliding window, with one entry per spatial axis in each field."""
+
+    size: tuple[int, ...]
+    strides: tuple[int, ...]
+    dilations: tuple[int, ...]  # 1 is dense
+    low: tuple[int, ...]  # padding; may be negative
+    high: tuple[int, ...]
+
+    @property
+    def extent(self) -> tuple[int, ...]:
+        """How many input positions the dilated window spans."""
+        return tuple((k - 1) * d + 1 for k, d in zip(self.size, self.dilations, strict=True))
+
+    def overhang(self, inputs: tuple[int, ...], outputs: tuple[int, ...]) -> tuple[int, ...]:
+        """How far the last window reaches past the input: the high padding that is read."""
+        axes = zip(inputs, outputs, self.strides, self.extent, self.low, strict=True)
+        return tuple((o - 1) * s + e - i - low for i, o, s, e, low in axes)
+
+
+class Activation(NamedTuple):
+    """An elementwise function, named and parametrised as oneDNN's `eltwise_*` algorithms are."""
+
+    algorithm: str
+    alpha: float = 0.0
+    beta: float = 0.0
+
+
+class PostOps(NamedTuple):
+    """What a kernel stores in place of its result y: `activation(y * scale + bias + residual)`.
+
+    `scale` and `bias` hold one value per channel, and `residual` has the shape of y.
+    """
+
+    scale: Any = None
+    bias: Any = None
+    residual: Any = None
+    activation: Activation | None = None

@@ -1,0 +1,1 @@
+"""Build and benchmark tools. None of this is installed."""

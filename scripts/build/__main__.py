@@ -1,0 +1,20 @@
+"""`python -m scripts.build [MODULE...]` rebuilds whatever has changed."""
+
+import argparse
+
+from . import LIBRARY, WORK, executor, onednn, pipelines
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("modules", nargs="*", help="only these modules of kernels/pipelines")
+    parser.add_argument("--target", action="append", default=[], help="only this instruction set")
+    options = parser.parse_args()
+    for folder in (LIBRARY, WORK):
+        folder.mkdir(parents=True, exist_ok=True)
+    executor.build(onednn.provide())
+    pipelines.build(options.modules, options.target)
+
+
+if __name__ == "__main__":
+    main()
