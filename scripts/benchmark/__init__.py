@@ -1,0 +1,1 @@
+"""Compares jax-bridge with other CPU runtimes on whole networks: `python -m scripts.benchmark`."""

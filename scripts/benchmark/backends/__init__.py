@@ -1,0 +1,1 @@
+"""The `Layers` protocol in other frameworks, all of which put channels first."""
