@@ -1,0 +1,259 @@
+"""Convolutions of any window, stride and dilation as one matrix product, with fused post-ops.
+
+The arguments are those of `onednn.conv`.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..runtime.plan import Plan, kernel
+from ..runtime.records import PostOps, Window
+from ..runtime.tensor import Decline, Tensor
+from . import direct_blocking as blocking
+from . import epilogue, panels, pipeline
+from .panels import ceil_divide
+
+
+@kernel
+def forward(
+    plan: Plan,
+    *,
+    src: Tensor,
+    weights: Tensor,
+    dst: Tensor,
+    window: Window,
+    groups: int,
+    exact: bool,
+    post_ops: PostOps,
+) -> None:
+    """`dst = post_ops(conv(src, weights))`."""
+    _check(plan, src, weights, dst, groups)
+    patches = _patches(plan, src, window, dst.shape[2:])
+    with epilogue.fused(plan, post_ops, dst, _pixels) as finish:
+        _multiply(plan, patches, weights, dst, dst, finish)
+
+
+@kernel
+def backward_data(
+    plan: Plan,
+    *,
+    diff_src: Tensor,
+    weights: Tensor,
+    diff_dst: Tensor,
+    window: Window,
+    groups: int,
+    exact: bool,
+    post_ops: PostOps,
+) -> None:
+    """`diff_src = post_ops(the gradient of conv to its source)`.
+
+    Positions that are a whole number of strides apart form a phase. Each phase is reached by
+    evenly spaced taps of the window, and so is a convolution of stride 1 with those taps.
+    """
+    _check(plan, diff_dst, weights, diff_src, groups)
+    axes = [_phases(*values) for values in zip(diff_src.shape[2:], *window[:4], strict=True)]
+    plan.prefer(math.prod(map(len, axes)) <= 64, "so large a stride takes too many steps")
+    low = [max(0, *(-phase.first for phase in axis)) for axis in axes]
+    sizes = [max(1, *(phase.end for phase in axis)) for axis in axes]
+    padded = _padded(plan, diff_dst, low, sizes)
+    with epilogue.fused(plan, post_ops, diff_src, _pixels) as finish:
+        for phases in itertools.product(*axes):
+            part = diff_src[:, :, *(phase.positions for phase in phases)]
+            mirrored = weights.swapaxes(0, 1)[:, :, *(phase.taps for phase in phases)]
+            corner = padded[
+                :, :, *(slice(p.first + m, None) for p, m in zip(phases, low, strict=True))
+            ]
+            steps = [1] * len(phases), [phase.spacing for phase in phases]
+            patches = _windows(corner, part.shape[2:], mirrored.shape[2:], *steps)
+            _multiply(plan, patches, mirrored, part, diff_src, finish)
+
+
+@kernel
+def backward_weights(
+    plan: Plan,
+    *,
+    src: Tensor,
+    diff_weights: Tensor,
+    diff_dst: Tensor,
+    window: Window,
+    groups: int,
+    exact: bool,
+) -> None:
+    """`diff_weights = the gradient of conv to its weights`."""
+    _check(plan, src, diff_weights, diff_dst, groups)
+    patches, diff = _patches(plan, src, window, diff_dst.shape[2:]), _pixels(diff_dst)
+    memory = panels.flat(patches)
+    corners, runs, length = _runs(patches, memory)
+    best = blocking.for_gradient(plan, diff.shape[0], len(runs), length, diff.shape[1])
+    places = panels.cover(length, best.block.rows, len(runs))
+    starts = np.add.outer(runs, np.arange(length)).ravel()[places[:: best.block.rows]]
+    with panels.summed(plan, diff_weights, best.block, places, best.parts) as dst:
+        pipeline.add(
+            plan,
+            f"direct.gradient_{best.block.name}",
+            src=memory,
+            diff=diff,
+            dst=dst,
+            starts=plan.literal(starts, "int32"),
+            **_offsets(plan, "sources", corners, memory, best.chunk_size),
+            chunk_size=best.chunk_size,
+            chunks=best.chunks,
+            strips=best.rows,
+            panels=best.panels,
+        )
+
+
+def _check(plan: Plan, src: Tensor, weights: Tensor, dst: Tensor, groups: int) -> None:
+    plan.require(groups == 1, "no grouped version")
+    plan.require(src.ndim <= 5, "no more than 3 spatial axes")
+    plan.require_float32(src, weights, dst)
+    lanes = plan.target.lanes
+    plan.require(dst.shape[1] >= lanes, f"fewer than {lanes} channels do not fill a vector")
+    plan.require(
+        src.channels_last().is_dense and dst.channels_last().is_dense,
+        "channels must be last in memory",
+    )
+
+
+class _Phase(NamedTuple):
+    """Along one axis: positions of the source, and the results and taps that they sum over."""
+
+    positions: slice
+    taps: slice  # in the order of the results that they meet
+    first: int  # the first result that the first position meets; it may be padding
+    spacing: int  # between the results that one position meets
+    end: int  # after the last result that any position meets
+
+
+def _phases(length: int, size: int, stride: int, dilation: int, low: int) -> list[_Phase]:
+    phases = []
+    common = math.gcd(stride, dilation)
+    spacing = dilation // common
+    for start in range(min(stride, length)):
+        positions = slice(start, None, stride)
+        if taps := [tap for tap in range(size) if (start + low - tap * dilation) % stride == 0]:
+            first = (start + low - taps[-1] * dilation) // stride
+            end = first + ceil_divide(length - start, stride) + (len(taps) - 1) * spacing
+            mirror = slice(taps[-1], None, -(stride // common))
+            phases.append(_Phase(positions, mirror, first, spacing, end))
+        else:
+            phases.append(_Phase(positions, slice(0), 0, spacing, 0))
+    return phases
+
+
+def _pixels(image: Tensor) -> Tensor:
+    return image.channels_last().reshape((-1, image.shape[1]))
+
+
+def _padded(plan: Plan, image: Tensor, low: Sequence[int], ends: Sequence[int]) -> Tensor:
+    """The positions from `-low` up to `ends` of an image, with zeros outside it."""
+    batch, channels, *sizes = image.shape
+    if not any(low) and all(end <= size for end, size in zip(ends, sizes, strict=True)):
+        return image
+    grown = [m + max(end, size) for m, end, size in zip(low, ends, sizes, strict=True)]
+    padded = plan.scratch((batch, *grown, channels))
+
+    def lines(tensor: Tensor) -> Tensor:
+        return tensor.reshape((batch, *(1, 1, *tensor.shape[1:-2])[-2:], -1))
+
+    front, top, left = (0, 0, *low)[-3:]
+    pipeline.add(
+        plan,
+        "direct.pad",
+        src=lines(image.channels_last()),
+        dst=lines(padded),
+        front=front,
+        top=top,
+        left=left * channels,
+        lines_per_task=ceil_divide(panels.ELEMENTS_PER_TASK, grown[-1] * channels),
+    )
+    return padded.channels_first()
+
+
+def _windows(
+    image: Tensor,
+    positions: Sequence[int],
+    size: Sequence[int],
+    strides: Sequence[int],
+    dilations: Sequence[int],
+) -> Tensor:
+    """An overlapping view (N, *positions, *size, C) of windows that start at an image's corner."""
+    batch, channel, *spatial = image.strides
+    steps = [a * b for a, b in zip(spatial * 2, (*strides, *dilations), strict=True)]
+    shape = (image.shape[0], *positions, *size, image.shape[1])
+    return replace(image, shape=shape, strides=(batch, *steps, channel))
+
+
+def _patches(plan: Plan, src: Tensor, window: Window, positions: Sequence[int]) -> Tensor:
+    """The windows of a source, padded where they reach outside it."""
+    sizes = src.shape[2:]
+    ends = [a + b for a, b in zip(sizes, window.overhang(sizes, tuple(positions)), strict=True)]
+    padded = _padded(plan, src, [max(low, 0) for low in window.low], ends)
+    corner = padded[:, :, *(slice(max(-low, 0), None) for low in window.low)]
+    return _windows(corner, positions, window.size, window.strides, window.dilations)
+
+
+def _runs(patches: Tensor, memory: Tensor) -> tuple[Tensor, np.ndarray, int]:
+    """Each window's first element, how far from it each contiguous run starts, and their length."""
+    rank = patches.ndim // 2 - 1
+    corners = patches[..., *[0] * (rank + 1)]
+    one = patches[*[0] * (rank + 1)]
+    one = one.reshape((*one.shape[:-2], -1)) if one[*[0] * (rank - 1)].is_dense else one
+    return corners, panels.offsets(one[..., 0], memory), one.shape[-1]
+
+
+def _offsets(
+    plan: Plan, name: str, corners: Tensor, memory: Tensor, ahead: int, unit: int = 1
+) -> dict[str, Tensor | int]:
+    """The table of where (N, *positions) pixels lie in memory, for `pipelines.direct._Offsets`."""
+    with suppress(Decline):  # evenly spaced pixels have a period of one
+        corners = corners.reshape((-1,))
+    one, step = panels.offsets(corners[0], memory) // unit, corners.strides[0] // unit
+    periods, phases = np.divmod(np.arange(len(one) + ahead), len(one))
+    table = plan.literal(one[phases] + periods * step, "int32")
+    return {name: table, f"{name}_period": len(one), f"{name}_step": step}
+
+
+def _multiply(
+    plan: Plan,
+    patches: Tensor,
+    weights: Tensor,
+    part: Tensor,
+    dst: Tensor,
+    finish: dict[str, Tensor | float],
+) -> None:
+    """`part = finish(patches times weights)`, where `part` is some of the pixels of `dst`."""
+    channels, pixels, has_taps = dst.shape[1], part[:, 0].size, weights.size > 0
+    if not has_taps:  # the product is zero, over no runs of these stand-ins
+        zeros = plan.literal(np.zeros(channels))
+        weights = zeros.reshape((channels, *[1] * (dst.ndim - 1)))
+        patches = zeros[0].broadcast_to((*part[:, 0].shape, *weights.shape[1:]))
+    memory = panels.flat(patches)
+    corners, runs, length = _runs(patches, memory)
+    best = blocking.for_product(plan, pixels, weights)
+    block = best.block
+    packed = None if best.packs else panels.in_place(weights, block)
+    packed = packed or panels.pack(plan, weights, block)
+    ahead = best.bands * best.strips * block.rows
+    pipeline.add(
+        plan,
+        f"direct.convolve_{block.name}",
+        src=memory,
+        weights=packed.reshape((-1, len(runs), length, block.vectors, block.lanes)),
+        dst=_pixels(dst),
+        runs=plan.literal(runs, "int32"),
+        run_count=len(runs) * has_taps,
+        **_offsets(plan, "sources", corners, memory, ahead),
+        **_offsets(plan, "targets", part[:, 0], panels.flat(dst), ahead, channels),
+        pixels=pixels,
+        strips=best.strips,
+        bands=best.bands,
+        panels=best.panels,
+        **finish,
+    )

@@ -1,0 +1,116 @@
+"""Lays weights out as the panels that the matrix product reads, and splits work into tasks."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+
+from ..runtime.plan import Plan
+from ..runtime.tensor import Tensor
+from . import pipeline
+from .blocks import Block
+
+#: A copy of this many elements takes several times as long as handing it to a thread.
+ELEMENTS_PER_TASK = 16384
+
+
+def ceil_divide(number: int, divisor: int) -> int:
+    return -(-number // divisor)
+
+
+def shares(count: int, most: int | None = None) -> Iterator[int]:
+    """Each size, up to `most`, that cuts `count` things into some number of even pieces."""
+    size = min(count, most or count)
+    while size:
+        size = ceil_divide(count, ceil_divide(count, size))
+        yield size
+        size -= 1 + size // 16  # sizes this close cost the same
+
+
+def rounds(plan: Plan, tasks: int) -> float:
+    """How many tasks' time a parallel loop takes. Threads drift apart, so small tasks are best."""
+    return ceil_divide(tasks, plan.threads) + (0.1 if plan.threads > 1 else 0)
+
+
+def flat(tensor: Tensor) -> Tensor:
+    """All the memory from a tensor's lowest address to its highest, as one axis."""
+    spans = [stride * (size - 1) for stride, size in zip(tensor.strides, tensor.shape, strict=True)]
+    start = tensor.offset + sum(span for span in spans if span < 0)
+    return replace(tensor, shape=(sum(map(abs, spans)) + 1,), strides=(1,), offset=start)
+
+
+def offsets(tensor: Tensor, within: Tensor) -> np.ndarray:
+    """Where each element of `tensor` lies in the flat tensor `within`, in row-major order."""
+    found = np.array(tensor.offset - within.offset)
+    for size, stride in zip(tensor.shape, tensor.strides, strict=True):
+        found = np.add.outer(found, np.arange(size) * stride)
+    return found.ravel()
+
+
+def in_place(weights: Tensor, block: Block) -> Tensor | None:
+    """(O, I, *window) weights seen as (panel, *window, I, vector, lane), if they lie that way."""
+    if (
+        not weights.transpose((*range(2, weights.ndim), 1, 0)).is_dense
+        or weights.shape[0] % block.columns
+    ):
+        return None
+    cut = weights.reshape((-1, block.vectors, block.lanes, *weights.shape[1:]))
+    return cut.transpose((0, *range(4, cut.ndim), 3, 1, 2))
+
+
+def pack(plan: Plan, weights: Tensor, block: Block) -> Tensor:
+    """Copies (O, I, *window) weights to dense (panel, *window, I, vector, lane)."""
+    channels, depth, *window = weights.shape
+    count = ceil_divide(channels, block.columns)
+    packed = plan.scratch((count, *window, depth, block.vectors, block.lanes))
+    src = flat(weights)
+    k_stride, c_stride = weights.strides[:2]
+    pipeline.add(
+        plan,
+        "panels.pack_transposed" if c_stride == 1 and depth >= block.lanes else "panels.pack",
+        src=src,
+        taps=plan.literal(offsets(weights[0, 0], src), "int32"),
+        channels=channels,
+        k_stride=k_stride,
+        c_stride=c_stride,
+        vectors=block.vectors,
+        dst=packed.reshape((count, -1, *packed.shape[-3:])),
+    )
+    return packed
+
+
+@contextmanager
+def summed(
+    plan: Plan, diff_weights: Tensor, block: Block, places: np.ndarray, parts: int
+) -> Iterator[Tensor]:
+    """Yields (part, panel, row, vector, lane) for a pipeline to fill, and then sums the parts.
+
+    `places` says where each row belongs, counting through (*window, I) in row-major order.
+    """
+    channels = diff_weights.shape[0]
+    shape = (parts, ceil_divide(channels, block.columns), len(places), block.vectors, block.lanes)
+    if math.prod(shape) == diff_weights.size and (plain := in_place(diff_weights, block)):
+        yield plain.reshape(shape)
+        return
+    partial = plan.scratch(shape)
+    yield partial
+    dst = flat(diff_weights)
+    rows = offsets(diff_weights.channels_last()[0], dst)[places]
+    pipeline.add(
+        plan,
+        "panels.unpack",
+        src=partial,
+        rows=plan.literal(rows, "int32"),
+        channels=channels,
+        k_stride=diff_weights.strides[0],
+        rows_per_task=min(len(rows), ceil_divide(ELEMENTS_PER_TASK, parts * channels)),
+        dst=dst,
+    )
+
+
+def cover(length: int, width: int, runs: int) -> np.ndarray:
+    """Positions in `runs` runs of `length`, each cut into pieces of `width` as `gemm` cuts them."""
+    starts = np.minimum(np.arange(0, length, width), length - width)
+    return (np.arange(runs)[:, None, None] * length + starts[:, None] + np.arange(width)).ravel()

@@ -1,0 +1,168 @@
+"""Convolution as a matrix product whose left operand is found through tables of offsets.
+
+The source is flat memory. What a pixel reads is some runs of it, at fixed distances from the
+pixel's own offset, so one pipeline serves any rank, window, stride and dilation.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import halide as hl
+
+from ..halide.blocks import Block, blocks
+from ..targets import Target
+from . import Pipeline, gemm
+from .epilogue import Epilogue
+from .gemm import lane, row, vector
+
+p, strip, band, panel, chunk, task = map(hl.Var, ["p", "strip", "band", "panel", "chunk", "task"])
+
+
+def pipelines(target: Target) -> dict[str, Callable[[], Pipeline]]:
+    found: dict[str, Callable[[], Pipeline]] = {"pad": partial(pad, target.lanes)}
+    found |= {f"convolve_{b.name}": partial(convolve, b) for b in blocks(target, "direct")}
+    found |= {f"gradient_{b.name}": partial(gradient, b) for b in blocks(target, "direct_gradient")}
+    return found
+
+
+class _Offsets:
+    """An offset for each pixel. They repeat, `step` further on, after every `period` pixels.
+
+    The table runs on past one period by as many pixels as are ever taken from one `start`.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._table = gemm.tensor(name, 1, hl.Int(32))
+        self._period, self._step = gemm.integers(f"{name}_period {name}_step")
+        self.inputs = [self._table, self._period, self._step]
+
+    def __call__(self, start: hl.Expr, further: hl.Expr) -> hl.Expr:
+        periods, phase = gemm.divide(start, self._period)
+        return self._table[gemm.within(phase + further, self._table.width())] + periods * self._step
+
+
+def convolve(block: Block) -> Pipeline:
+    """`dst[channel, targets(pixel)] = epilogue(the runs at sources(pixel) times weights)`.
+
+    A strip is `block.rows` pixels and a band is `strips` strips. A task takes `bands` bands, and
+    multiplies each by `panels` panels of `weights[lane, vector, c, run, panel]` in turn.
+    """
+    src, weights, epilogue = gemm.tensor("src", 1), gemm.tensor("weights", 5), Epilogue(2)
+    runs, sources, targets = (
+        gemm.tensor("runs", 1, hl.Int(32)),
+        *map(_Offsets, ["sources", "targets"]),
+    )
+    scalars = pixels, run_count, strips, bands, panels = gemm.integers(
+        "pixels run_count strips bands panels"
+    )
+    weights.dim(1).set_stride(block.lanes)
+    dst = gemm.result(2)
+    channels, places = gemm.extents(dst.output_buffer())
+    _, _, length, _, all_panels = gemm.extents(weights)
+    split = gemm.Split((pixels, bands * strips * block.rows), (all_panels, panels))
+
+    def pixel(row: hl.Expr, strip: hl.Expr, band: hl.Expr, task: hl.Expr) -> tuple[hl.Expr, ...]:
+        """Rows past the last pixel repeat it."""
+        start = split.item(0, 0, task)
+        return start, hl.min((band * strips + strip) * block.rows + row, pixels - 1 - start)
+
+    _, steps = gemm.loops(length, run_count)
+    first = sources(*pixel(row, strip, band, task)) + runs[steps[1]]
+    this_panel = gemm.within(split.item(1, panel, task), all_panels)
+    dot = gemm.product(
+        block,
+        src[gemm.within(first, src.width() - length + 1) + steps[0]],
+        weights[lane, vector, steps[0], steps[1], this_panel],
+        steps,
+        (strip, panel, band, task),
+    )
+    nest, r = gemm.loops(block.lanes, block.vectors, block.rows, strips, panels, bands, split.tasks)
+    r_lane, r_vector, r_row, r_strip, r_panel, r_band, r_task = r
+    split.take(nest, 0, (r_band * strips + r_strip) * block.rows, r_task)
+    index = split.take(nest, 1, r_panel, r_task) * block.vectors + r_vector
+    to = (
+        gemm.first_channel(index, block.lanes, channels) + r_lane,
+        gemm.within(targets(*pixel(r_row, r_strip, r_band, r_task)), places),
+    )
+    dst[to] = epilogue(dot[tuple(r)], *to)
+
+    stage = dst.update().allow_race_conditions().parallel(r_task)
+    stage.vectorize(r_lane).unroll(r_vector).unroll(r_row)
+    dot.compute_at(dst, r_strip)
+    inputs = [src, weights, runs, *sources.inputs, *targets.inputs, *scalars, *epilogue.inputs]
+    return Pipeline(inputs, {"dst": dst})
+
+
+def gradient(block: Block) -> Pipeline:
+    """`dst[lane, vector, row, panel, part]`: each part of the pixels' gradient to the weights.
+
+    Rows come in strips, which read `src` at `sources(pixel) + starts[strip]` onwards. A part is
+    `chunks` chunks of `chunk_size` pixels. A task takes one part, `strips` strips and `panels`
+    panels, and copies each chunk of both operands into the order in which it reads them.
+    """
+    src, diff = gemm.tensor("src", 1), gemm.tensor("diff", 2)
+    starts, sources = gemm.tensor("starts", 1, hl.Int(32)), _Offsets("sources")
+    scalars = chunk_size, chunks, strips, panels = gemm.integers("chunk_size chunks strips panels")
+    dst = gemm.result(5)
+    _, _, _, all_panels, parts = gemm.extents(dst.output_buffer())
+    channels, pixels = gemm.extents(diff)
+    split = gemm.Split((starts.width(), strips), (all_panels, panels), (parts, 1))
+
+    start = (split.item(2, 0, task) * chunks + chunk) * chunk_size
+    exists = hl.select(start + p < pixels, -1, 0)
+    nearest = hl.min(start, pixels - 1)
+    further = hl.min(p, pixels - 1 - nearest)
+    left, right = hl.Func("left"), hl.Func("right")
+    first = sources(nearest, further) + starts[split.nearest(0, strip, task)]
+    first = gemm.within(first, src.width() - block.rows + 1)
+    left[row, strip, p, chunk, task] = gemm.mask(src[first + row], exists)
+    index = split.item(1, panel, task) * block.vectors + vector
+    channel = gemm.first_channel(index, block.lanes, channels) + lane
+    value = diff[channel, gemm.within(nearest + further, pixels)]
+    right[lane, vector, panel, p, chunk, task] = gemm.mask(value, exists)
+    _, (step,) = gemm.loops(chunk_size)
+    dot = gemm.product(
+        block,
+        left[row, strip, step, chunk, task],
+        right[lane, vector, panel, step, chunk, task],
+        [step],
+        (strip, panel, chunk, task),
+    )
+    nest, r = gemm.loops(
+        block.lanes, block.vectors, block.rows, strips, panels, chunks, split.tasks
+    )
+    r_lane, r_vector, r_row, r_strip, r_panel, r_chunk, r_task = r
+    to = (r_lane, r_vector, split.take(nest, 0, r_strip, r_task) * block.rows + r_row)
+    to += (split.take(nest, 1, r_panel, r_task), split.take(nest, 2, 0, r_task))
+    dst[to] = gemm.accumulate(dst[to], dot[tuple(r)], r_chunk)
+
+    stage = dst.update().allow_race_conditions().parallel(r_task)
+    stage.vectorize(r_lane).unroll(r_vector).unroll(r_row)
+    dot.compute_at(dst, r_strip)
+    left.compute_at(dst, r_chunk).reorder_storage(row, p, strip)
+    left.bound(row, 0, block.rows).vectorize(row)
+    right.compute_at(dst, r_chunk).reorder_storage(lane, vector, p, panel)
+    right.bound(lane, 0, block.lanes).bound(vector, 0, block.vectors).vectorize(lane).unroll(vector)
+    return Pipeline([src, diff, starts, *sources.inputs, *scalars], {"dst": dst})
+
+
+def pad(lanes: int) -> Pipeline:
+    """`src[e, y, z, n]` moved by `left`, `top` and `front` within zeros; e spans x and channels."""
+    src = gemm.tensor("src", 4)
+    scalars = left, top, front, per_task = gemm.integers("left top front lines_per_task")
+    e, y, z, n = map(hl.Var, "eyzn")
+    line, dst = hl.Func("line"), hl.Func("dst")
+    length, height, depth, _ = gemm.extents(src)
+    nest, (each,) = gemm.loops(length)
+    nest.where((y >= top) & (y < top + height) & (z >= front) & (z < front + depth))
+    nearest = hl.clamp(y - top, 0, height - 1), hl.clamp(z - front, 0, depth - 1)
+    line[e, y, z, n] = hl.f32(0)
+    line[each + left, y, z, n] = src[(each, *nearest, n)]
+    dst[e, y, z, n] = line[e, y, z, n]
+
+    guard = hl.TailStrategy.GuardWithIf
+    dst.vectorize(e, lanes, guard).split(y, task, y, per_task, guard)
+    dst.fuse(task, z, task).fuse(task, n, task).parallel(task)
+    line.compute_at(dst, y).store_at(dst, y).vectorize(e, lanes, hl.TailStrategy.RoundUp)
+    line.update().vectorize(each, lanes, guard)
+    return Pipeline([src, *scalars], {"dst": dst})

@@ -1,0 +1,71 @@
+import jax
+import numpy as np
+import pytest
+from jax_bridge.kernels.runtime.records import Window
+
+from tests.kernels.convolution import ROLES, Problem, plan_for
+
+pytestmark = pytest.mark.parametrize("function", ROLES)
+
+
+def problem(batch, sizes, inputs, outputs, low=(1, 1), high=(1, 1), oihw=False):
+    return Problem(batch, sizes, inputs, outputs, Window((3, 3), (1, 1), (1, 1), low, high), oihw)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_awkward_shapes_on_any_machine(function, seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    plan_for(monkeypatch, int(rng.choice([1, 2, 7, 64])), int(rng.choice([2**17, 2**20])))
+    sizes, low, high = (
+        tuple(rng.integers(*span, 2).tolist()) for span in [(5, 30), (-1, 4), (-1, 4)]
+    )
+    channels = rng.choice([16, 17, 24, 32, 47, 64, 100, 128], 2).tolist()
+    case = problem(int(rng.integers(1, 4)), sizes, *channels, low, high, oihw=seed % 3 == 0)
+    post_ops = seed % 2 and function != "backward_weights"
+    case.check("winograd", function, case.arrays(function, post_ops))
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [(1, (1, 1), 16, 16), (1, (7, 7), 1024, 256), (2, (8, 8), 250, 270), (8, (64, 64), 16, 32)],
+)
+def test_small_images_and_long_sums(function, shape):
+    case = problem(*shape)
+    case.check("winograd", function, case.arrays(function))
+
+
+@pytest.mark.parametrize("shape", [(2, (13, 18), 19, 40), (1, (6, 5), 200, 128)])
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+def test_nan_and_infinity_stay_where_a_direct_sum_puts_them(function, shape, value):
+    case = problem(*shape)
+    for name in case.arrays(function):
+        arrays = case.arrays(function)
+        if name == "w":  # any other tap meets padding, which an algorithm is free to skip
+            arrays[name][1, 1, -2, -3] = value
+        else:
+            arrays[name][0, 3, 3, 5] = arrays[name][-1, -1, -1, -2] = value
+        case.check("winograd", function, arrays)
+
+
+def test_inputs_that_overflow_the_transforms(function):
+    case = problem(1, (9, 9), 16, 16)
+    arrays = case.arrays(function)
+    large, small = arrays
+    arrays[large] = np.sign(arrays[large]) * np.float32(3e38)
+    arrays[small] *= 1e-6
+    case.check("winograd", function, arrays)
+
+
+def test_results_repeat_exactly(function):
+    case = problem(4, (20, 20), 40, 40)
+    first, second = (case.run("winograd", function, case.arrays(function)) for _ in range(2))
+    np.testing.assert_array_equal(first, second)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "exact", "reason"), [(16, True, "precision"), (15, False, "16 or more")]
+)
+def test_declines(function, inputs, exact, reason):
+    case = problem(1, (8, 8), inputs, 16)
+    with pytest.raises(jax.errors.JaxRuntimeError, match=reason):
+        case.run("winograd", function, case.arrays(function), exact)
