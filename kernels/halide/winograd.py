@@ -166,7 +166,9 @@ def _convolve(
 def _transform(plan: Plan, weights: Tensor) -> Tensor:
     """All the points of weights in panels, each point of each panel in one run of memory."""
     count, _, _, depth, vectors, lanes = weights.shape
-    shape = (count, _POINTS, _POINTS, ceil_divide(depth, lanes), lanes, vectors, lanes)
-    filters = plan.scratch(shape).transpose((0, 3, 4, 5, 1, 2, 6))
+    rows = ceil_divide(depth, lanes) * lanes + 1  # an odd stride spreads the points over a cache
+    points = plan.scratch((count, _POINTS, _POINTS, rows, vectors, lanes))[:, :, :, :-1]
+    filters = points.reshape((*points.shape[:3], -1, lanes, vectors, lanes))
+    filters = filters.transpose((0, 3, 4, 5, 1, 2, 6))
     pipeline.add(plan, "winograd.filters", weights=weights, dst=filters)
     return filters

@@ -139,9 +139,13 @@ def gradient(block: Block) -> Pipeline:
     stage = dst.update().allow_race_conditions().parallel(r_task)
     stage.vectorize(r_lane).unroll(r_vector).unroll(r_row)
     dot.compute_at(dst, r_strip)
-    left.compute_at(dst, r_chunk).reorder_storage(row, p, strip)
+    left.compute_at(dst, r_chunk).reorder_storage(row, p, strip).bound_storage(
+        p, gemm.odd(chunk_size)
+    )
     left.bound(row, 0, block.rows).vectorize(row)
-    right.compute_at(dst, r_chunk).reorder_storage(lane, vector, p, panel)
+    right.compute_at(dst, r_chunk).reorder_storage(lane, vector, p, panel).bound_storage(
+        p, gemm.odd(chunk_size)
+    )
     right.bound(lane, 0, block.lanes).bound(vector, 0, block.vectors).vectorize(lane).unroll(vector)
     return Pipeline([src, diff, starts, *sources.inputs, *scalars], {"dst": dst})
 

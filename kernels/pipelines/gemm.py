@@ -94,6 +94,11 @@ def ceil_divide(number: hl.Expr, divisor: hl.Expr | int) -> hl.Expr:
     return (number + divisor - 1) // divisor
 
 
+def odd(count: hl.Expr) -> hl.Expr:
+    """Room for `count` things. Strides that are powers of two crowd into a few sets of a cache."""
+    return count // 2 * 2 + 1
+
+
 def within(index: hl.Expr, count: hl.Expr) -> hl.Expr:
     """`index`, which the planner guarantees to be in `range(count)`."""
     return hl.unsafe_promise_clamped(index, 0, count - 1)

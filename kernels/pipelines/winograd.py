@@ -28,11 +28,12 @@ def _weight_transform(
 ) -> tiles.Transform:
     """The points of `weights[lane, vector, c, x, y, panel]`, with c as `group * lanes + c`."""
     channel = gemm.first_channel(group, lanes, weights.dim(2).extent()) + c
+    is_new = hl.select(channel >= group * lanes, -1, 0)  # the last group repeats some channels
     return tiles.Transform(
         "filters",
         tiles.evaluate,
         WINDOW,
-        lambda x, y: weights[lane, vector, channel, x, y, panel_number],
+        lambda x, y: gemm.mask(weights[lane, vector, channel, x, y, panel_number], is_new),
         (vector, c, group, *outer),
     )
 
@@ -65,12 +66,11 @@ def convolve(block: Block, fused: bool) -> Pipeline:
         pixel = tiling.pixel(split.item(0, strip * block.rows + row, task), x - left, y - top)
         return tiles.padded(src, channel, pixel)
 
-    def unrepeated(x: hl.Expr, y: hl.Expr) -> hl.Expr:
-        channel = gemm.first_channel(group, lanes, depth) + lane
-        return hl.select(channel >= group * lanes, source(channel, x, y), 0.0)
+    def patch(x: hl.Expr, y: hl.Expr) -> hl.Expr:
+        return source(gemm.first_channel(group, lanes, depth) + lane, x, y)
 
     this_panel = split.nearest(1, panel, task)
-    spread = tiles.Transform("points", tiles.spread, POINTS, unrepeated, (group, row, strip, task))
+    spread = tiles.Transform("points", tiles.spread, POINTS, patch, (group, row, strip, task))
     _, steps = gemm.loops(lanes, groups)
     this_group = chunk * groups + steps[1]
     if fused:
@@ -110,19 +110,19 @@ def convolve(block: Block, fused: bool) -> Pipeline:
         hl.LoopLevel(dst, r_vector),
     )
     tile = split.take(nest, 0, r_strip * block.rows + r_row, r_task)
-    x, y, n = tiling.pixel(tile, r_x, r_y)
-    nest.where(y < out.dim(2).extent())
-    nest.where(x < out.dim(1).extent())
+    # A tile is stored backwards: what overhangs the image lands on its edge, and is overwritten.
+    dx, dy = TILE - 1 - r_x, TILE - 1 - r_y
     index = split.take(nest, 1, r_panel, r_task) * block.vectors + r_vector
     to = (
         gemm.first_channel(index, lanes, out.dim(0).extent()) + r_lane,
-        *tiles.clamped(out, (x, y, n)),
+        *tiles.clamped(out, tiling.pixel(tile, dx, dy)),
     )
-    dst[to] = epilogue(safe[tuple(r)], *to)
+    dst[to] = epilogue(safe[(r_lane, dx, dy, *r[3:])], *to)
 
     dst.update().allow_race_conditions().vectorize(r_lane).unroll(r_x).unroll(r_y).parallel(r_task)
     points = spread.schedule(lanes).compute_at(dst, r_task)
-    points.reorder_storage(lane, row, group, strip, i, j).bound(row, 0, block.rows)
+    points.bound_storage(group, gemm.odd(gemm.ceil_divide(depth, groups * lanes) * groups))
+    points.reorder_storage(lane, row, group, i, j, strip).bound(row, 0, block.rows)
     sums.compute_at(dst, r_panel)
     sums.reorder_storage(lane, vector, i, j, row, strip)
     sums.bound(vector, 0, block.vectors).bound(row, 0, block.rows)
@@ -132,5 +132,5 @@ def convolve(block: Block, fused: bool) -> Pipeline:
     dot.update().unroll(steps[0], 4)
     if fused:
         cached = transform.schedule(lanes).compute_at(sums, part)
-        cached.reorder_storage(lane, vector, c, group, i, j)
+        cached.reorder_storage(lane, vector, c, group, i, j).bound_storage(c, lanes + 1)
     return Pipeline(inputs, {"dst": dst})

@@ -101,6 +101,8 @@ def gradient(block: Block) -> Pipeline:
     dst.update().allow_race_conditions().vectorize(r_lane).unroll(r_x).unroll(r_y).parallel(r_task)
     spread.schedule(lanes).compute_at(dst, r_chunk).reorder_storage(lane, t, i, j, group)
     evaluated.schedule(lanes).compute_at(dst, r_panel).reorder_storage(lane, vector, t, i, j)
+    for points in (spread.out, evaluated.out):
+        points.bound_storage(t, gemm.odd(chunk_size))
     sums.compute_at(dst, r_group).reorder_storage(lane, vector, i, j, row, strip)
     sums.bound(vector, 0, block.vectors).bound(row, 0, block.rows).bound(strip, 0, strips)
     sums.vectorize(lane).unroll(vector).unroll(row)
