@@ -10,9 +10,10 @@ from ..runtime.plan import Plan
 from ..runtime.records import Activation, PostOps
 from ..runtime.tensor import Tensor
 from . import pipeline
+from .tasks import ELEMENTS_PER_TASK
 
-#: A task of this many elements takes several times as long as handing it to a thread.
-_ELEMENTS_PER_TASK = 16384
+#: The activations that are not piecewise linear. Each has a pipeline of its own.
+SMOOTH = ("elu", "exp", "gelu_erf", "gelu_tanh", "hardswish", "logistic", "mish", "swish", "tanh")
 
 
 def piecewise_linear(activation: Activation | None) -> dict[str, float] | None:
@@ -29,28 +30,46 @@ def piecewise_linear(activation: Activation | None) -> dict[str, float] | None:
     return None
 
 
+def form_of(plan: Plan, activation: Activation | None) -> tuple[str, dict[str, float]]:
+    """The form of pipeline that applies an activation, "linear" or smooth, and its parameters."""
+    if linear := piecewise_linear(activation):
+        return "linear", linear
+    assert activation
+    algorithm, alpha, beta = activation
+    plan.require(algorithm in SMOOTH, f"no pipeline applies {algorithm}")
+    return algorithm, {"alpha": alpha, "beta": beta}
+
+
+def filled(plan: Plan, value: float, shape: tuple[int, ...]) -> Tensor:
+    """A constant to stand for an absent tensor. Only one row of it is stored."""
+    return plan.literal(np.full(shape[-1], value)).broadcast_to(shape)
+
+
+def _tensors(
+    plan: Plan, post_ops: PostOps, dst: Tensor, view: Callable[[Tensor], Tensor]
+) -> dict[str, Tensor]:
+    plan.require_float32(dst, post_ops.scale, post_ops.bias, post_ops.residual)
+    shape = view(dst).shape
+    return {
+        "scale": post_ops.scale or filled(plan, 1, shape[-1:]),
+        "bias": post_ops.bias or filled(plan, 0, shape[-1:]),
+        "residual": view(post_ops.residual) if post_ops.residual else filled(plan, 0, shape),
+    }
+
+
 @contextmanager
 def fused(
     plan: Plan, post_ops: PostOps, dst: Tensor, view: Callable[[Tensor], Tensor]
 ) -> Iterator[dict[str, Tensor | float]]:
     """Yields the epilogue's arguments for a pipeline that writes `view(dst)`, channels last.
 
-    An activation that the epilogue cannot apply gets a pass of its own after the block.
+    A smooth activation gets a pass of its own after the block.
     """
-    plan.require_float32(dst, post_ops.scale, post_ops.bias, post_ops.residual)
-    shape = view(dst).shape
-    ones, zeros = plan.literal(np.ones(shape[-1])), plan.literal(np.zeros(shape[-1]))
-    linear = piecewise_linear(post_ops.activation)
-    yield {
-        "scale": post_ops.scale or ones,
-        "bias": post_ops.bias or zeros,
-        "residual": view(post_ops.residual) if post_ops.residual else zeros.broadcast_to(shape),
-        **(linear or piecewise_linear(None) or {}),
-    }
-    if post_ops.activation and not linear:
-        from ..onednn import fused as onednn
-
-        onednn.activate(plan, src=dst, dst=dst, activation=post_ops.activation)
+    now = post_ops.activation if piecewise_linear(post_ops.activation) else None
+    yield {**_tensors(plan, post_ops, dst, view), **form_of(plan, now)[1]}
+    if post_ops.activation != now:
+        whole = dst.in_memory_order()
+        finish(plan, whole, whole, PostOps(activation=post_ops.activation))
 
 
 def finish(plan: Plan, src: Tensor, dst: Tensor, post_ops: PostOps) -> None:
@@ -62,13 +81,13 @@ def finish(plan: Plan, src: Tensor, dst: Tensor, post_ops: PostOps) -> None:
     def rows(tensor: Tensor) -> Tensor:
         return tensor.reshape((-1, width))
 
-    with fused(plan, post_ops, dst, rows) as epilogue:
-        per_task = -(-_ELEMENTS_PER_TASK // width)
-        pipeline.add(
-            plan,
-            "pointwise.finish",
-            src=rows(src),
-            dst=rows(dst),
-            rows_per_task=per_task,
-            **epilogue,
-        )
+    form, parameters = form_of(plan, post_ops.activation)
+    pipeline.add(
+        plan,
+        f"pointwise.finish_{form}",
+        src=rows(src),
+        dst=rows(dst),
+        rows_per_task=-(-ELEMENTS_PER_TASK // width),
+        **_tensors(plan, post_ops, dst, rows),
+        **parameters,
+    )

@@ -1,21 +1,23 @@
 """The epilogue as a pass of its own, for kernels that cannot fuse it."""
 
 from collections.abc import Callable
+from functools import partial
 
 import halide as hl
 
 from ..targets import Target
 from . import Pipeline
+from .activations import SMOOTH
 from .epilogue import Epilogue
 
 
 def pipelines(target: Target) -> dict[str, Callable[[], Pipeline]]:
-    return {"finish": lambda: finish(target)}
+    return {f"finish_{form}": partial(finish, target, form) for form in ("linear", *SMOOTH)}
 
 
-def finish(target: Target) -> Pipeline:
+def finish(target: Target, form: str) -> Pipeline:
     """`dst = epilogue(src)` on `[channel, row]`. The two may be one buffer."""
-    src, epilogue = hl.ImageParam(hl.Float(32), 2, "src"), Epilogue(2)
+    src, epilogue = hl.ImageParam(hl.Float(32), 2, "src"), Epilogue(2, form)
     rows_per_task = hl.Param(hl.Int(32), "rows_per_task")
     c, row, task = hl.Var("c"), hl.Var("row"), hl.Var("task")
     dst = hl.Func("dst")

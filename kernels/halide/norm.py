@@ -1,0 +1,262 @@
+"""Batch, group, instance and layer norm with a fused residual and activation, and the gradients.
+
+Tensors are (N, C, *spatial) with channels last in memory. With `groups=None` the statistics are
+(C,), over the whole batch; otherwise they are (N, groups). Each direction makes two passes over
+the data: one for sums, and one that writes the result.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..runtime.plan import Plan, kernel
+from ..runtime.records import Activation, PostOps
+from ..runtime.tensor import Tensor
+from . import epilogue, layer_norm, pipeline, sums, tasks
+from .epilogue import filled
+
+#: The forms of activation that are compiled into the passes over the data.
+_FUSED = ("linear", "swish")
+
+
+@kernel
+def forward(
+    plan: Plan,
+    *,
+    src: Tensor,
+    dst: Tensor,
+    scale: Tensor | None,
+    bias: Tensor | None,
+    given_mean: Tensor | None,
+    given_variance: Tensor | None,
+    mean: Tensor | None,
+    variance: Tensor | None,
+    groups: int | None,
+    epsilon: float,
+    post_ops: PostOps,
+) -> None:
+    """`dst = activation(normalised * scale + bias + residual)`, and the statistics unless given."""
+    _, _, residual, activation = post_ops
+    plan.require_float32(
+        src, dst, scale, bias, given_mean, given_variance, mean, variance, residual
+    )
+    plan.require(not (post_ops.scale or post_ops.bias), "a norm has its own scale and bias")
+    plan.require(bool(given_mean) == bool(given_variance), "only one statistic is given")
+    norm = _Norm.of(plan, src, groups)
+    mean, variance = norm.statistic(given_mean or mean), norm.statistic(given_variance or variance)
+    if not given_mean and src.ndim == 2 and groups == 1:
+        steps = PostOps(scale, bias, residual, activation)
+        return layer_norm.forward(plan, src, dst, mean[:, 0], variance[:, 0], epsilon, steps)
+    if not given_mean:
+        moments = sums.partial(plan, "norm.moments", norm.shape, src=norm.view(src))
+        norm.by_group("statistics", sums=moments, mean=mean, variance=variance)
+    centre, factor, _ = norm.coefficients(mean, variance, scale, epsilon)
+    fused = epilogue.form_of(plan, activation)[0] in _FUSED
+    form, parameters = epilogue.form_of(plan, activation if fused else None)
+    norm.by_element(
+        f"normalize_{form}",
+        dst=norm.view(dst),
+        residual=norm.view(residual) if residual else filled(plan, 0, norm.shape),
+        **norm.affine(src, centre, factor, bias),
+        **parameters,
+    )
+    if not fused:
+        epilogue.finish(plan, norm.view(dst), norm.view(dst), PostOps(activation=activation))
+
+
+@kernel
+def backward(
+    plan: Plan,
+    *,
+    src: Tensor,
+    dst: Tensor | None,
+    diff_dst: Tensor,
+    scale: Tensor | None,
+    bias: Tensor | None,
+    mean: Tensor,
+    variance: Tensor,
+    fixed_statistics: bool,
+    groups: int | None,
+    epsilon: float,
+    activation: Activation | None,
+    has_residual: bool,
+    diff_src: Tensor | None,
+    diff_scale: Tensor | None,
+    diff_bias: Tensor | None,
+    diff_residual: Tensor | None,
+) -> None:
+    """The gradients of `forward`. The activation's argument is computed again, not stored."""
+    plan.require_float32(src, dst, diff_dst, scale, bias, mean, variance)
+    plan.require_float32(diff_src, diff_scale, diff_bias, diff_residual)
+    norm = _Norm.of(plan, src, groups)
+    mean, variance = norm.statistic(mean), norm.statistic(variance)
+    if diff_residual or (has_residual and activation):
+        diff_dst = _undo_activation(norm, activation, dst, diff_dst, diff_residual)
+        activation = None
+    if not (fixed_statistics or activation) and src.ndim == 2 and groups == 1:
+        return layer_norm.backward(
+            plan,
+            scale or filled(plan, 1, src.shape[1:]),
+            diff_src,
+            diff_scale,
+            diff_bias,
+            src.shape,
+            src=src,
+            diff_dst=diff_dst,
+            mean=mean[:, 0],
+            variance=variance[:, 0],
+            epsilon=epsilon,
+        )
+    form, parameters = epilogue.form_of(plan, activation)
+    plan.require(form in _FUSED, f"no pipeline has the derivative of {form}")
+    centre, factor, inverse = norm.coefficients(mean, variance, scale, epsilon)
+    values = {
+        "diff_dst": norm.view(diff_dst),
+        **norm.affine(src, centre, factor, bias),
+        **parameters,
+    }
+    correction = None
+    if diff_scale or diff_bias or (diff_src and not fixed_statistics):
+        parts = sums.partial(plan, f"norm.gradient_sums_{form}", norm.shape, **values)
+        sums.total(plan, parts, 0, diff_bias)
+        sums.total(plan, parts, 1, diff_scale, inverse)
+        if diff_src and not fixed_statistics:
+            correction = norm.corrections(parts, factor, inverse)
+    if diff_src:
+        norm.gradient(form, diff_src, correction, **values)
+
+
+@kernel
+def channel_sums(plan: Plan, *, x: Tensor, y: Tensor | None, out: Tensor) -> None:
+    """`out[c]` = the sum over all other axes of `x`, or of `x * y`."""
+    plan.require_float32(x, y, out)
+    norm = _Norm.of(plan, x, None)
+    if y:
+        values = {**norm.affine(y), **epilogue.form_of(plan, None)[1], "diff_dst": norm.view(x)}
+        sums.total(
+            plan, sums.partial(plan, "norm.gradient_sums_linear", norm.shape, **values), 1, out
+        )
+    else:
+        sums.total(plan, sums.partial(plan, "norm.moments", norm.shape, src=norm.view(x)), 0, out)
+
+
+@dataclass(frozen=True)
+class _Norm:
+    """A norm over (samples, rows, C), whose statistics are (samples, groups)."""
+
+    plan: Plan
+    shape: tuple[int, int, int]
+    groups: int
+
+    @classmethod
+    def of(cls, plan: Plan, src: Tensor, groups: int | None) -> "_Norm":
+        samples, channels = src.shape[0] if groups else 1, src.shape[1]
+        plan.require(channels % (groups or 1) == 0, "the groups do not divide the channels")
+        return cls(plan, (samples, src.size // (samples * channels), channels), groups or channels)
+
+    def view(self, tensor: Tensor) -> Tensor:
+        view = tensor.channels_last().reshape(self.shape)
+        self.plan.require(view.strides[-1] == 1 or self.shape[-1] == 1, "channels are not last")
+        return view
+
+    def statistic(self, tensor: Tensor | None) -> Tensor:
+        """A mean or a variance, in scratch if the caller does not want it."""
+        shape = self.shape[0], self.groups
+        return tensor.reshape(shape) if tensor else self.plan.scratch(shape)
+
+    def affine(
+        self,
+        src: Tensor,
+        centre: Tensor | None = None,
+        factor: Tensor | None = None,
+        bias: Tensor | None = None,
+    ) -> dict[str, Tensor]:
+        """The arguments for `(src - centre) * factor + bias`."""
+        samples, _, channels = self.shape
+        return {
+            "src": self.view(src),
+            "centre": centre or filled(self.plan, 0, (samples, channels)),
+            "factor": factor or filled(self.plan, 1, (samples, channels)),
+            "bias": bias or filled(self.plan, 0, (channels,)),
+        }
+
+    def coefficients(
+        self, mean: Tensor, variance: Tensor, scale: Tensor | None, epsilon: float
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The centre, the factor and one over the standard deviation, each (samples, C)."""
+        samples, _, channels = self.shape
+        out = self.plan.scratch((samples, 3, channels))
+        pipeline.add(
+            self.plan,
+            "norm.coefficients",
+            mean=mean,
+            variance=variance,
+            scale=scale or filled(self.plan, 1, (channels,)),
+            group_of=self._group_of(),
+            epsilon=epsilon,
+            out=out,
+            **tasks.sizes(self.plan, out.size, samples=samples),
+        )
+        return out[:, 0], out[:, 1], out[:, 2]
+
+    def corrections(self, parts: Tensor, factor: Tensor, inverse: Tensor) -> Tensor:
+        """The gradient through the statistics, as a constant and a slope: (samples, 2, C)."""
+        out = self.plan.scratch((self.shape[0], 2, self.shape[2]))
+        values = {"factor": factor, "inverse": inverse, "group_of": self._group_of(), "out": out}
+        self.by_group("corrections", sums=parts, **values)
+        return out
+
+    def gradient(
+        self, form: str, diff_src: Tensor, correction: Tensor | None, /, **values: Tensor | float
+    ) -> None:
+        self.by_element(
+            f"gradient_{form}",
+            diff_src=self.view(diff_src),
+            correction=correction or filled(self.plan, 0, (self.shape[0], 2, self.shape[2])),
+            fixed=correction is None,
+            **values,
+        )
+
+    def by_group(self, name: str, sums: Tensor, **values: Tensor) -> None:
+        """Appends a pipeline that averages partial sums over each group."""
+        samples, rows, channels = self.shape
+        size = channels // self.groups
+        pipeline.add(
+            self.plan,
+            f"norm.{name}",
+            sums=sums,
+            group_size=size,
+            share=1 / (rows * size),
+            **tasks.sizes(self.plan, sums.size, samples=samples),
+            **values,
+        )
+
+    def by_element(self, name: str, **values: Tensor | float) -> None:
+        """Appends a pipeline that writes a tensor of the data's shape."""
+        samples, rows, channels = self.shape
+        loops = {"samples": samples, "rows": rows, "blocks": -(-channels // self.plan.target.lanes)}
+        sizes = tasks.sizes(self.plan, math.prod(self.shape), **loops)
+        pipeline.add(self.plan, f"norm.{name}", **sizes, **values)
+
+    def _group_of(self) -> Tensor:
+        return self.plan.literal(
+            np.arange(self.groups).repeat(self.shape[2] // self.groups), "int32"
+        )
+
+
+def _undo_activation(
+    norm: _Norm,
+    activation: Activation | None,
+    dst: Tensor | None,
+    diff_dst: Tensor,
+    diff_residual: Tensor | None,
+) -> Tensor:
+    """The gradient before an activation whose argument held a residual, judged by its result."""
+    form, parameters = epilogue.form_of(norm.plan, activation)
+    recoverable = form == "linear" and parameters["slope"] > 0 and (dst or not activation)
+    norm.plan.require(recoverable, "the activation's slope cannot be told from its result")
+    out = diff_residual or norm.plan.scratch_like(diff_dst)
+    values = {**norm.affine(dst or diff_dst), **parameters, "diff_dst": norm.view(diff_dst)}
+    norm.gradient(form, out, None, **values)
+    return out

@@ -1,0 +1,127 @@
+"""Max and average pooling and their gradients, for any window in one to three dimensions.
+
+Tensors are (N, C, *spatial) with channels last in memory. The last window may hang over
+`window.high`.
+"""
+
+import functools
+import math
+
+import numpy as np
+
+from ..runtime.plan import Plan, kernel
+from ..runtime.records import Window
+from ..runtime.tensor import Tensor
+from . import pipeline, taps, tasks
+
+#: Global pooling over more pixels than this goes in rounds. That gives every thread work however
+#: few the channels, reads memory in order, and keeps float32 sums short.
+_PIXELS_PER_ROUND = 64
+
+
+@kernel
+def forward(
+    plan: Plan, *, src: Tensor, dst: Tensor, window: Window, pooling_type: str, exclusive: bool
+) -> None:
+    """`dst` = the maximum or the average of each window of `src`."""
+    _check(plan, pooling_type, src, dst)
+    inputs, outputs = src.shape[2:], dst.shape[2:]
+    dense = window.size == window.extent and not any(window.low + window.high)
+    if dense and window.size == inputs and math.prod(outputs) == 1:
+        return _pool_globally(plan, taps.image(src), taps.image(dst), pooling_type)
+    tables = taps.gathered(window, inputs, outputs)
+    if pooling_type == "max":
+        return _gather(plan, "maximum", taps.image(src), taps.image(dst), tables)
+    rows, columns = _shares(plan, window, inputs, outputs, exclusive)
+    weights = _weights(plan, tables, rows[:, None], columns[:, None])
+    _gather(plan, "weighted_sum", taps.image(src), taps.image(dst), tables, **weights)
+
+
+@kernel
+def backward(
+    plan: Plan,
+    *,
+    src: Tensor | None,
+    dst: Tensor | None,
+    diff_dst: Tensor,
+    diff_src: Tensor,
+    window: Window,
+    pooling_type: str,
+    exclusive: bool,
+) -> None:
+    """`diff_src` = the gradient of `forward`. A maximum's goes to the first of equal values."""
+    _check(plan, pooling_type, diff_src, diff_dst, src)
+    geometry = window, diff_src.shape[2:], diff_dst.shape[2:]
+    tables = taps.scattered(*geometry)
+    given, wanted = taps.image(diff_dst), taps.image(diff_src)
+    if pooling_type == "max":
+        plan.require(src, "the gradient of a maximum needs the source")
+        assert src
+        chosen = plan.scratch(given.shape, "int32")
+        _gather(plan, "first_maximum", taps.image(src), chosen, taps.gathered(*geometry))
+        return _gather(plan, "route", given, wanted, tables, chosen=chosen)
+    rows, columns = _shares(plan, *geometry, exclusive)
+    weights = _weights(plan, tables, rows[tables[0].sources], columns[tables[1].sources])
+    _gather(plan, "weighted_sum", given, wanted, tables, **weights)
+
+
+def _check(plan: Plan, pooling_type: str, *tensors: Tensor | None) -> None:
+    plan.require(pooling_type in ("max", "avg"), f"no {pooling_type} pooling")
+    plan.require_float32(*tensors)
+
+
+def _pool_globally(plan: Plan, src: Tensor, dst: Tensor, pooling_type: str) -> None:
+    samples, channels = dst.shape[0], dst.shape[-1]
+    src = src.reshape((samples, 1, -1, channels))
+    share = 1 / src.shape[2]
+    while src != dst:
+        pixels = src.shape[2]
+        size = min(pixels, _PIXELS_PER_ROUND)
+        left = math.ceil(pixels / size)
+        out = plan.scratch((samples, 1, left, channels)) if left > 1 else dst
+        tables = taps.gathered(Window((size,), (size,), (1,), (0,), (0,)), (pixels,), (left,))
+        if pooling_type == "max":
+            _gather(plan, "maximum", src, out, tables)
+        else:
+            _gather(plan, "weighted_sum", src, out, tables, **_weights(plan, tables, 1.0, share))
+        src, share = out, 1.0
+
+
+def _shares(
+    plan: Plan, window: Window, inputs: tuple[int, ...], outputs: tuple[int, ...], exclusive: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """One over each window's divisor, as a factor for its row and a factor for its column."""
+    shares = []
+    for axis, length in enumerate(inputs):
+        at = taps.positions(window, axis, outputs[axis])
+        low, high = (0, 0) if exclusive else (window.low[axis], window.high[axis])
+        counts = ((at >= -low) & (at < length + high)).sum(axis=1)
+        plan.require(counts.all(), "a window has nothing to average")
+        shares.append(1 / counts)
+    return functools.reduce(np.kron, shares[:-1], np.ones(1)), shares[-1]
+
+
+def _weights(
+    plan: Plan, tables: taps.Tables, rows: np.ndarray | float, columns: np.ndarray | float
+) -> dict[str, Tensor]:
+    return {
+        "row_weights": plan.literal(np.broadcast_to(rows, tables[0].sources.shape)),
+        "column_weights": plan.literal(np.broadcast_to(columns, tables[1].sources.shape)),
+    }
+
+
+def _gather(
+    plan: Plan, name: str, src: Tensor, dst: Tensor, tables: taps.Tables, **values: Tensor
+) -> None:
+    lanes = plan.target.lanes
+    width = tasks.widest((4 * lanes, lanes, 1), dst.shape[-1])
+    pipeline.add(
+        plan,
+        f"pool.{name}_{width}",
+        src=src,
+        dst=dst,
+        rows=plan.literal(tables[0].sources, "int32"),
+        columns=plan.literal(tables[1].sources, "int32"),
+        **tasks.of_image(plan, src.size + dst.size, dst.shape, width),
+        **values,
+    )

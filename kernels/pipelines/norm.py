@@ -1,0 +1,195 @@
+"""Batch and group norm on `[c, row, n]`. Batch norm is one sample whose groups are its channels.
+
+Passes over the data see only per-channel values `[c, n]`. The small pipelines between them go
+from channels to groups and back.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import halide as hl
+
+from ..targets import Target
+from . import Pipeline
+from .activations import activation
+from .floats import clip, strictly, tensors
+from .sums import c, k, n, parallelize_channels, partial_sums, row, start
+from .tasks import parallelize, side_by_side
+
+group = hl.Var("group")
+
+
+def pipelines(target: Target) -> dict[str, Callable[[], Pipeline]]:
+    plain = moments, statistics, coefficients, corrections, total
+    return {define.__name__: partial(define, target) for define in plain} | {
+        f"{define.__name__}_{form}": partial(define, target, form)
+        for define in (normalize, gradient_sums, gradient)
+        for form in ("linear", "swish")
+    }
+
+
+class _Normalization:
+    """The activation's argument, `(src - centre) * factor + bias`."""
+
+    def __init__(self, form: str) -> None:
+        (self.src,), (self.bias,) = tensors(3, "src"), tensors(1, "bias")
+        self.centre, self.factor = tensors(2, "centre", "factor")
+        self.activate = activation(form)
+        self.inputs = [self.src, self.centre, self.factor, self.bias, *self.activate.inputs]
+
+    def centred(self, at: hl.Expr) -> hl.Expr:
+        """Strict, because multiplying out the bracket would cancel digits under a large mean."""
+        return hl.strict_float(self.src[c, at, n] - self.centre[c, n])
+
+    def __call__(self, at: hl.Expr) -> hl.Expr:
+        return self.centred(at) * self.factor[c, n] + self.bias[c]
+
+
+def moments(target: Target) -> Pipeline:
+    """Partial sums of the values and of their squares.
+
+    A part's first value is taken off the others, so that a large mean costs no digits in float32,
+    and is put back in float64.
+    """
+    (src,) = tensors(3, "src")
+    rows = src.dim(1).extent()
+    first = src[c, hl.clamp(start, 0, rows - 1), n]
+    pivot = hl.strict_float(hl.select(hl.abs(first) < math.inf, first, 0.0))
+
+    def terms(at: hl.Expr) -> list[hl.Expr]:
+        value = hl.strict_float(src[c, at, n] - pivot)
+        return [value, value * value]
+
+    def restore(count: hl.Expr, linear: hl.Expr, square: hl.Expr) -> list[hl.Expr]:
+        shift = hl.f64(pivot)
+        return [linear + count * shift, square + shift * (2 * linear + count * shift)]
+
+    sums, sizes = partial_sums(target, rows, terms, restore)
+    return Pipeline([src, *sizes], {"sums": sums})
+
+
+def gradient_sums(target: Target, form: str) -> Pipeline:
+    """Partial sums of g and g * (src - centre), where g is the gradient before the activation."""
+    norm, (diff_dst,) = _Normalization(form), tensors(3, "diff_dst")
+
+    def terms(at: hl.Expr) -> list[hl.Expr]:
+        g = norm.activate.pull_back(norm(at), diff_dst[c, at, n])
+        return [g, g * norm.centred(at)]
+
+    sums, sizes = partial_sums(target, diff_dst.dim(1).extent(), terms)
+    return Pipeline([*norm.inputs, diff_dst, *sizes], {"sums": sums})
+
+
+def normalize(target: Target, form: str) -> Pipeline:
+    norm, (residual,) = _Normalization(form), tensors(3, "residual")
+    dst = hl.Func("dst")
+    dst[c, row, n] = norm.activate(norm(row) + residual[c, row, n])
+    sizes = parallelize_channels(target, dst, rows=row, samples=n)
+    return Pipeline([*norm.inputs, residual, *sizes], {"dst": dst})
+
+
+def gradient(target: Target, form: str) -> Pipeline:
+    """`g * factor`, less what flows through the statistics unless they are `fixed`."""
+    norm, (diff_dst,) = _Normalization(form), tensors(3, "diff_dst")
+    (correction,), fixed = tensors(3, "correction"), hl.Param(hl.Bool(), "fixed")
+    direct = norm.activate.pull_back(norm(row), diff_dst[c, row, n]) * norm.factor[c, n]
+    indirect = correction[c, 0, n] + correction[c, 1, n] * norm.centred(row)
+    diff_src = hl.Func("diff_src")
+    diff_src[c, row, n] = hl.select(fixed, direct, direct - indirect)
+    sizes = parallelize_channels(target, diff_src, rows=row, samples=n)
+    return Pipeline([*norm.inputs, diff_dst, correction, fixed, *sizes], {"diff_src": diff_src})
+
+
+class _GroupMeans:
+    """`means[group, k, n]`: the partial sums of each group's channels, weighted and averaged."""
+
+    def __init__(self, weight: hl.Expr) -> None:
+        sums = hl.ImageParam(hl.Float(64), 4, "sums")
+        self.size = hl.Param(hl.Int(32), "group_size")
+        self.inputs = [sums, self.size, share := hl.Param(hl.Float(64), "share")]
+        parts, member = hl.RDom([(0, sums.dim(2).extent())]), hl.RDom([(0, self.size)])
+        self._channels, self.means = hl.Func("channels"), hl.Func("means")
+        self._channels[c, k, n] = hl.f64(0)
+        self._channels[c, k, n] += sums[c, k, parts.x, n] * (hl.f64(weight) * share)
+        self.means[group, k, n] = hl.f64(0)
+        channel = hl.clamp(group * self.size + member.x, 0, sums.dim(0).extent() - 1)
+        self.means[group, k, n] += self._channels[channel, k, n]
+        self._parts = parts.x
+
+    def compute_at(self, target: Target, func: hl.Func) -> None:
+        for each in (self._channels, self.means):
+            each.compute_at(func, n).bound(k, 0, 2)
+        update = self._channels.update().reorder(c, k, self._parts)
+        update.vectorize(c, target.lanes, hl.TailStrategy.GuardWithIf)
+        self.means.update().reorder(k, group).unroll(k)
+
+
+def mean_and_variance(mean: hl.Expr, mean_square: hl.Expr) -> list[hl.Expr]:
+    """Float32 statistics from float64 moments."""
+    return [hl.f32(mean), clip(hl.f32(mean_square - mean * mean), 0.0, math.inf)]
+
+
+def inverse_deviation(variance: hl.Expr, epsilon: hl.Expr) -> hl.Expr:
+    return strictly(lambda v, e: 1 / hl.sqrt(v + e), variance, epsilon)
+
+
+def statistics(target: Target) -> Pipeline:
+    """The mean and the biased variance `[group, n]`, from the partial sums of `moments`."""
+    groups = _GroupMeans(hl.f32(1))
+    mean, variance = hl.Func("mean"), hl.Func("variance")
+    values = mean_and_variance(groups.means[group, 0, n], groups.means[group, 1, n])
+    for func, value in zip((mean, variance), values, strict=True):
+        func[group, n] = value
+        func.vectorize(group, target.lanes, hl.TailStrategy.GuardWithIf)
+    sizes = side_by_side([mean, variance], n)
+    groups.compute_at(target, mean)
+    return Pipeline([*groups.inputs, *sizes], {"mean": mean, "variance": variance})
+
+
+def _group_of(table: hl.ImageParam, groups: hl.Expr) -> hl.Expr:
+    return hl.clamp(table[c], 0, groups - 1)
+
+
+def _by_channel(target: Target, func: hl.Func, values: list[hl.Expr]) -> list[hl.Param]:
+    func[c, k, n] = hl.mux(k, values)
+    func.bound(k, 0, len(values)).reorder(k, c).unroll(k)
+    func.vectorize(c, target.lanes, hl.TailStrategy.GuardWithIf)
+    return parallelize(func, samples=n)
+
+
+def coefficients(target: Target) -> Pipeline:
+    """For each channel: its centre, its factor, and one over its standard deviation."""
+    (mean, variance), (scale,) = tensors(2, "mean", "variance"), tensors(1, "scale")
+    table, epsilon = hl.ImageParam(hl.Int(32), 1, "group_of"), hl.Param(hl.Float(32), "epsilon")
+    mine = _group_of(table, mean.dim(0).extent())
+    inverse = inverse_deviation(variance[mine, n], epsilon)
+    out = hl.Func("out")
+    sizes = _by_channel(target, out, [mean[mine, n], inverse * scale[c], inverse])
+    return Pipeline([mean, variance, scale, table, epsilon, *sizes], {"out": out})
+
+
+def corrections(target: Target) -> Pipeline:
+    """The gradient through the statistics is `out[c, 0, n] + out[c, 1, n] * (src - centre)`."""
+    factor, inverse = tensors(2, "factor", "inverse")
+    table, groups = hl.ImageParam(hl.Int(32), 1, "group_of"), _GroupMeans(factor[c, n])
+    mine = _group_of(table, table.dim(0).extent() // groups.size)
+    constant, slope = (groups.means[mine, index, n] for index in range(2))
+    out, gain = hl.Func("out"), hl.f64(inverse[c, n])
+    sizes = _by_channel(target, out, [hl.f32(constant), hl.f32(slope * gain * gain)])
+    groups.compute_at(target, out)
+    return Pipeline([*groups.inputs, factor, inverse, table, *sizes], {"out": out})
+
+
+def total(target: Target) -> Pipeline:
+    """`out[c]` = the sum over parts and samples of `sums[c, part, n] * weight[c, n]`."""
+    sums, (weight,) = hl.ImageParam(hl.Float(64), 3, "sums"), tensors(2, "weight")
+    r = hl.RDom([(0, sums.dim(1).extent()), (0, sums.dim(2).extent())])
+    running, out = hl.Func("running"), hl.Func("out")
+    running[c] = hl.f64(0)
+    running[c] += sums[c, r.x, r.y] * hl.f64(weight[c, r.y])
+    out[c] = hl.f32(running[c])
+    running.compute_root().update().reorder(c, r.x, r.y)
+    for stage in (running.update(), out):
+        stage.vectorize(c, target.lanes, hl.TailStrategy.GuardWithIf)
+    return Pipeline([sums, weight], {"out": out})
