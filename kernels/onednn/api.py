@@ -106,7 +106,7 @@ def same_layout(first: Any, second: Any) -> bool:
 
 def content_of(layout: Any) -> str:
     """A memory descriptor's blocking, as a value to compare."""
-    ffi, lib = native.load().ffi, native.load().lib
+    ffi = native.load().ffi
     size = ffi.new("size_t *")
     invoke("dnnl_memory_desc_get_blob", ffi.NULL, size, layout)
     blob = ffi.new("uint8_t[]", size[0])

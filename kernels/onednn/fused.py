@@ -9,9 +9,9 @@ from ..runtime.records import Activation, PostOps
 from ..runtime.tensor import Tensor
 from . import api, primitive
 
-#: The algorithms that keep NaN. The others clamp their argument first, and so lose it.
+#: The algorithms that treat NaN and infinity as JAX does. Most others clamp their argument first.
 _KEEP_NAN = {
-    "abs", "elu", "gelu_erf", "gelu_tanh", "hardswish", "linear", "mish", "round", "sqrt",
+    "abs", "elu", "gelu_tanh", "hardswish", "linear", "mish", "round", "sqrt",
     "square", "swish", "tanh",
 }  # fmt: skip
 
@@ -32,7 +32,6 @@ def activate(plan: Plan, *, src: Tensor, dst: Tensor, activation: Activation) ->
         values = {"alg_kind": f"eltwise_{name}", "alpha": alpha, "beta": beta}
         primitive.add(plan, "eltwise_forward", src=src, dst=dst, **values)
     else:
-        plan.require(epilogue.piecewise_linear(activation), f"oneDNN's {activation[0]} loses NaN")
         src, dst = src.in_memory_order(), dst.in_memory_order()
         epilogue.finish(plan, src, dst, PostOps(activation=activation))
 

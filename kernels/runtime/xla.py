@@ -1,18 +1,29 @@
 """The custom call, as JAX sees it."""
 
 import ctypes
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import jax
 
-from . import cache, call
+from . import cache, call, native
 
 
-def register() -> None:
-    """Makes the custom call known to XLA, without starting a backend."""
-    capsule = jax.ffi.pycapsule(ctypes.c_void_p(cache.handler()))
+@functools.cache
+def register() -> str | None:
+    """Makes the custom call known to XLA, without starting a backend.
+
+    Returns why there are no CPU kernels, or None if there are.
+    """
+    if not native.is_built():
+        return "this installation was built without CPU kernels"
+    try:
+        capsule = jax.ffi.pycapsule(ctypes.c_void_p(cache.handler()))
+    except OSError as error:
+        return f"the CPU kernels do not load ({error})"
     jax.ffi.register_ffi_target(call.TARGET, capsule, platform="cpu")
+    return None
 
 
 def custom_call(

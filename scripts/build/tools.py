@@ -48,7 +48,7 @@ def is_current(output: Path, digest: str) -> bool:
 
 @contextmanager
 def building(output: Path, digest: str) -> Iterator[Path]:
-    """Yields a path to write, then moves it over `output`, which a running process may have open."""
+    """Yields a path to write, then moves it over `output`, which a process may have loaded."""
     print(f"building {output.name}", flush=True)
     draft = WORK / f"{os.getpid()}.{output.name}"
     yield draft

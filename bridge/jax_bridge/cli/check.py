@@ -1,0 +1,82 @@
+"""`check`: runs a spec file's samples, and holds each kernel to the reference."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .. import loading, samples, spec
+
+#: Relative L2 distance between two float32 results, each within 1e-5 of the truth, with room
+#: for a gradient's growth. Narrower types get a multiple of their own precision.
+_TOLERANCE = 1e-4
+
+
+def run_samples(path: str) -> int:
+    """Prints a line for each sample and kernel. Returns 1 if any fails."""
+    specs, module = spec.read(path), loading.load(path)
+    failures = 0
+    for each in specs.values():
+        if not each.samples and not each.forward:
+            print(f"{each.name}: reads well; add `samples` to run it")
+        for index, (tensors, attributes) in enumerate(samples.arguments(each)):
+            op = functools.partial(getattr(module, each.name), **attributes)
+            for passed, verdict in _verdicts(each, op, tensors):
+                print(f"{each.name}, sample {index + 1}: {verdict}")
+                failures += not passed
+    print(f"{len(specs)} ops, {failures} failures")
+    return int(failures > 0)
+
+
+def _verdicts(each: spec.Spec, op: Callable[..., Any], tensors: Any) -> Iterator[tuple[bool, str]]:
+    def results(implementation: str) -> list[jax.Array]:
+        def run(given: Any) -> Any:
+            return op(**given, implementation=implementation)
+
+        if not each.backward:
+            return jax.tree.leaves(run(tensors))
+        outputs, pullback = jax.vjp(lambda given: jax.tree.leaves(run(given))[0], tensors)
+        gradients = jax.tree.leaves(pullback(jnp.cos(outputs)))
+        return [outputs, *(g for g in gradients if g.dtype != jax.dtypes.float0)]
+
+    try:
+        expected = results("xla")
+    except (TypeError, ValueError) as error:
+        yield (
+            False,
+            f"FAILED: {error}"
+            if isinstance(error, spec.SpecError)
+            else f"FAILED: {each.where}: {error}",
+        )
+        return
+    yield True, "the reference runs"
+    for kernel in dict.fromkeys(kernel.name for kernel in each.kernels if kernel.platform == "cpu"):
+        try:
+            worst = max(map(_excess, results(kernel), expected))
+        except NotImplementedError as refusal:
+            yield True, f"declined, {str(refusal).partition('cannot serve this call: ')[2]}"
+        else:
+            passed = worst <= 1
+            yield (
+                passed,
+                f"{kernel} matches the reference"
+                if passed
+                else f"FAILED: {kernel} differs from the reference",
+            )
+
+
+def _excess(got: jax.Array, want: jax.Array) -> float:
+    """The distance between two results, as a share of what is allowed."""
+    floating = jnp.issubdtype(want.dtype, jnp.floating)
+    tolerance = max(_TOLERANCE, 4 * float(jnp.finfo(want.dtype).eps)) if floating else _TOLERANCE
+    have, truth = np.asarray(got, float), np.asarray(want, float)
+    finite = np.isfinite(truth)
+    if not np.array_equal(have[~finite], truth[~finite], equal_nan=True):
+        return np.inf
+    distance = np.linalg.norm(have[finite] - truth[finite]) / (
+        np.linalg.norm(truth[finite]) + 1e-30
+    )
+    return float(np.nan_to_num(distance / tolerance, nan=np.inf))

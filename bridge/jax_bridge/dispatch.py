@@ -1,0 +1,193 @@
+"""Chooses the CPU kernels for a call, and keeps the reason for each that it passes over."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from . import expressions
+from .call import Call, result_types
+from .kernels.runtime import call as stored
+from .kernels.runtime import native, xla
+from .kernels.runtime.records import PostOps
+from .kernels.runtime.tensor import Decline
+from .spec import Kernel, SpecError
+
+#: Stands in for a symbolic batch while choosing. The running call chooses again.
+_TYPICAL_BATCH = 8
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One custom call."""
+
+    kernel: str
+    steps: tuple[str, ...]
+    text: str
+    operands: tuple[str, ...]
+    outputs: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Decision:
+    """How a call runs on the CPU. Outputs that no launch gives come from the reference."""
+
+    launches: tuple[Launch, ...] = ()
+    reasons: tuple[str, ...] = ()
+    #: Whether the launches leave the activation to XLA.
+    unfused: bool = False
+
+
+def matches(kernel: str, implementation: str) -> bool:
+    """`halide` and `halide.winograd` both name `halide.winograd.forward`."""
+    return implementation == "auto" or f"{kernel}.".startswith(f"{implementation}.")
+
+
+def decide(call: Call, operands: Sequence[Any]) -> Decision:
+    """The decision for a call on arrays or abstract values."""
+    results = result_types(call, operands)
+    return _decide(call, tuple(_Type(each.shape, each.dtype) for each in (*operands, *results)))
+
+
+@dataclass(frozen=True)
+class _Type:
+    shape: tuple[Any, ...]
+    dtype: Any
+
+
+@functools.lru_cache(4096)
+def _decide(call: Call, types: tuple[_Type, ...]) -> Decision:
+    if call.implementation == "xla":
+        return Decision(reasons=('implementation="xla"',))
+    if any(0 in each.shape for each in types):
+        return Decision(reasons=("a tensor is empty",))
+    decision, unserved = _search(call, types)
+    if not decision.launches and call.activation and not call.op.spec.forward:
+        plain, unserved = _search(call.without(["fuse_activation"]), types)
+        if plain.launches:
+            decision = replace(plain, reasons=decision.reasons, unfused=True)
+    if call.implementation == "auto" or (decision.launches and not unserved):
+        return decision
+    if call.strict:
+        raise NotImplementedError(
+            f"{call.op}: implementation={call.implementation!r} cannot serve this call: "
+            + "; ".join(decision.reasons)
+        )
+    return _decide(replace(call, implementation="auto"), types)
+
+
+def _search(call: Call, types: tuple[_Type, ...]) -> tuple[Decision, bool]:
+    """The launches that serve a call, and whether some output had kernels and got none."""
+    if why := _obstacle(call, types):
+        return Decision(reasons=(why,)), True
+    by_name = dict(zip((*call.operands, *call.wanted), types, strict=True))
+    reasons: list[str] = []
+    groups: dict[tuple[str, ...], list[tuple[Kernel, dict[str, Any]]]] = {}
+    for kernel, values in _candidates(call, by_name, reasons):
+        used = stored.operands_in(values)
+        if outputs := tuple(name for name in call.wanted if name in used):
+            groups.setdefault(outputs, []).append((kernel, values))
+    launches: list[Launch] = []
+    served: set[str] = set()
+    for outputs, group in groups.items():
+        if served.isdisjoint(outputs) and (launch := _try(call, by_name, outputs, group, reasons)):
+            launches.append(launch)
+            served.update(outputs)
+    return Decision(tuple(launches), tuple(reasons)), not served.issuperset(sum(groups, ()))
+
+
+def _obstacle(call: Call, types: tuple[_Type, ...]) -> str | None:
+    """Why no kernel at all can take a call."""
+    if not call.op.spec.kernels:
+        return "its spec names no kernel"
+    if missing := xla.register():
+        _warn_once(f"jax-bridge runs every op through XLA: {missing}")
+        return missing
+    if call.activation and not call.activation.record:
+        return f"no kernel applies {call.activation}, as its spec has no `eltwise`"
+    batch = call.batch(types[: len(call.operands)])
+    for name, each in zip((*call.operands, *call.wanted), types, strict=True):
+        if not all(isinstance(size, int) for size in each.shape[name in batch :]):
+            return f"{name} has a symbolic size other than its batch"
+    return None
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    warnings.warn(message, RuntimeWarning, stacklevel=2)
+
+
+def _candidates(
+    call: Call, types: Mapping[str, _Type], reasons: list[str]
+) -> Iterator[tuple[Kernel, dict[str, Any]]]:
+    """Each kernel that the spec offers for a call, with its arguments."""
+    spec = call.op.spec
+    scope = call.scope([types[name] for name in call.operands]) | dict.fromkeys(spec.computed)
+    for name, each in types.items():
+        operand = stored.Operand(name, each.shape, each.dtype.name)
+        laid_out = name in (*spec.data_format_tensors, *spec.layout_outputs) and operand.ndim > 2
+        scope[name] = operand.channels_first() if laid_out else operand
+    fused = {name: scope[name] for name in call.post_ops if name != "fuse_activation"}
+    scope["PostOps"] = PostOps
+    scope["post_ops"] = PostOps(**fused, activation=call.activation and call.activation.record)
+    for kernel in spec.kernels:
+        if kernel.platform != "cpu" or not matches(kernel.name, call.implementation):
+            continue
+        if (
+            call.post_ops
+            and not spec.forward
+            and "post_ops" not in expressions.names_in(kernel.param)
+        ):
+            reasons.append(f"{kernel.name}: its `param` does not pass `post_ops`")
+            continue
+        try:
+            if kernel.when and not expressions.evaluate(kernel.when, scope):
+                raise Decline(f"needs {kernel.when.text}")
+            values = expressions.evaluate(kernel.param, scope)
+        except Decline as refusal:
+            reasons.append(f"{kernel.name}: {refusal}")
+            continue
+        yield kernel, values
+
+
+def _try(
+    call: Call,
+    types: Mapping[str, _Type],
+    outputs: tuple[str, ...],
+    group: Sequence[tuple[Kernel, dict[str, Any]]],
+    reasons: list[str],
+) -> Launch | None:
+    """Plans the kernels that give the same outputs, in turn, until one wants the call."""
+    used = stored.operands_in([values for _, values in group])
+    operands = tuple(name for name in call.operands if name in used)
+    slots = (*operands, *outputs)
+    concrete = [
+        ([n if isinstance(n, int) else _TYPICAL_BATCH for n in each.shape], each.dtype.name)
+        for each in map(types.__getitem__, slots)
+    ]
+    encode = functools.partial(stored.encode, slots=slots, tokens=dict(call.constants))
+    storable, chosen, reluctant = [], None, None
+    for kernel, values in group:
+        try:
+            text = encode([(kernel.name, values)])
+            storable.append((kernel.name, values))
+            if chosen is None:
+                _, plan = stored.plan(text, concrete, len(outputs), native.expected_threads())
+                if plan.doubt:
+                    reasons.append(f"{kernel.name}: {plan.doubt}")
+                    reluctant = reluctant or (kernel.name, plan)
+                else:
+                    chosen = kernel.name, plan
+        except Decline as refusal:
+            reasons.append(f"{kernel.name}: {str(refusal).removeprefix(f'{kernel.name}: ')}")
+        except (LookupError, TypeError, ValueError) as error:
+            raise SpecError(kernel.param.where, f"cannot call {kernel.name}: {error}") from error
+    if call.implementation != "auto":
+        chosen = chosen or reluctant
+    if chosen is None:
+        return None
+    steps = tuple(step.name for step in chosen[1].steps)
+    return Launch(chosen[0], steps, encode(storable), operands, outputs)

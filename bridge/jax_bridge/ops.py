@@ -1,0 +1,1581 @@
+"""Written by `jax-bridge generate`. Edit the specs, not this file."""
+
+from __future__ import annotations
+
+import typing as _typing
+
+import jax
+
+from jax_bridge import wrapper as _wrapper
+from jax_bridge.layout import CHANNELS_LAST, ArrayLike, OptionalTensor, ShapedTensor
+
+_OPS = _wrapper.BUILTIN
+
+__all__ = [
+    "batch_norm",
+    "batch_norm_grad",
+    "clip",
+    "conv1d",
+    "conv1d_grad",
+    "conv1d_transpose",
+    "conv1d_transpose_grad",
+    "conv2d",
+    "conv2d_grad",
+    "conv2d_transpose",
+    "conv2d_transpose_grad",
+    "conv3d",
+    "conv3d_grad",
+    "conv3d_transpose",
+    "conv3d_transpose_grad",
+    "depthwise_conv2d",
+    "depthwise_conv2d_grad",
+    "gelu",
+    "group_norm",
+    "group_norm_grad",
+    "hardswish",
+    "leaky_relu",
+    "matmul",
+    "matmul_grad",
+    "mish",
+    "pool1d",
+    "pool1d_grad",
+    "pool2d",
+    "pool2d_grad",
+    "pool3d",
+    "pool3d_grad",
+    "relu",
+    "relu6",
+    "sigmoid",
+    "softmax",
+    "softmax_grad",
+    "swish",
+    "tanh",
+]
+
+
+@_wrapper.compiled
+def relu(
+    x: ArrayLike,
+    *,
+    implementation: str = "auto",
+) -> jax.Array:
+    """`max(x, 0)`. NaN stays NaN, and the slope at 0 is 0.
+
+    Implementations, in order of preference: onednn.fused.activate, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["relu"],
+        implementation,
+        x=x,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def relu6(
+    x: ArrayLike,
+    *,
+    implementation: str = "auto",
+) -> jax.Array:
+    """`min(max(x, 0), 6)`, with slope 0 at both ends.
+
+    Implementations, in order of preference: onednn.fused.activate, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["relu6"],
+        implementation,
+        x=x,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def leaky_relu(
+    x: ArrayLike,
+    *,
+    negative_slope: float = 0.02,
+    implementation: str = "auto",
+) -> jax.Array:
+    """`x` from zero up, and `negative_slope * x` below.
+
+    Implementations, in order of preference: onednn.fused.activate, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["leaky_relu"],
+        implementation,
+        x=x, negative_slope=negative_slope,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def clip(
+    x: ArrayLike,
+    *,
+    min: float = _wrapper.NEG_INF,
+    max: float = _wrapper.INF,
+    implementation: str = "auto",
+) -> jax.Array:
+    """`x` limited to the range from `min` to `max`, with slope 0 at both ends.
+
+    Implementations, in order of preference: onednn.fused.activate, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["clip"],
+        implementation,
+        x=x, min=min, max=max,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def gelu(
+    x: ArrayLike,
+    *,
+    approximate: bool = False,
+    implementation: str = "auto",
+) -> jax.Array:
+    """`x` times the normal distribution function of `x`, or its tanh approximation.
+
+    Implementations, in order of preference: onednn.fused.activate, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["gelu"],
+        implementation,
+        x=x, approximate=approximate,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def swish(
+    x: ArrayLike,
+    *,
+    beta: float = 1.0,
+    implementation: str = "auto",
+) -> jax.Array:
+    """`x * sigmoid(beta * x)`. With the default `beta` this is SiLU.
+
+    Implementations, in order of preference: onednn.fused.activate, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["swish"],
+        implementation,
+        x=x, beta=beta,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def hardswish(
+    x: ArrayLike,
+    *,
+    implementation: str = "auto",
+) -> jax.Array:
+    """`x * relu6(x + 3) / 6`.
+
+    Implementations, in order of preference: onednn.fused.activate, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["hardswish"],
+        implementation,
+        x=x,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def mish(
+    x: ArrayLike,
+    *,
+    implementation: str = "auto",
+) -> jax.Array:
+    """`x * tanh(softplus(x))`.
+
+    Implementations, in order of preference: onednn.fused.activate, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["mish"],
+        implementation,
+        x=x,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def sigmoid(
+    x: ArrayLike,
+    *,
+    implementation: str = "auto",
+) -> jax.Array:
+    """`1 / (1 + exp(-x))`.
+
+    Implementations, in order of preference: onednn.fused.activate, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["sigmoid"],
+        implementation,
+        x=x,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def tanh(
+    x: ArrayLike,
+    *,
+    implementation: str = "auto",
+) -> jax.Array:
+    """The hyperbolic tangent.
+
+    Implementations, in order of preference: onednn.fused.activate, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["tanh"],
+        implementation,
+        x=x,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def conv2d(
+    input: ArrayLike,
+    filter: ArrayLike,
+    bias: OptionalTensor = None,
+    residual: OptionalTensor = None,
+    scale: OptionalTensor = None,
+    *,
+    strides: _wrapper.Ints = (1,),
+    paddings: _wrapper.Ints = (0,),
+    padding_algorithm: str = "EXPLICIT",
+    dilations: _wrapper.Ints = (1,),
+    groups: int = 1,
+    filter_format: str = "OIHW",
+    fuse_activation: str = "",
+    fuse_alpha: float | None = None,
+    fuse_beta: float | None = None,
+    precision: str | jax.lax.Precision = "",
+    data_format: str = "NCHW",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """Convolution: `fuse_activation(conv(input, filter) * scale + bias + residual)`. `paddings`
+    has one value for all sides, one for each axis, or low and high for each axis, and may be
+    negative. `filter_format` is OIHW, HWIO or any other order of those letters.
+    `precision=\"highest\"` rules out Winograd's algorithm.
+
+    In `data_format`: input, residual. In `out_format`, which defaults to it: out.
+
+    Implementations, in order of preference: halide.winograd.forward, halide.depthwise.forward,
+    halide.direct.forward, onednn.conv.forward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["conv2d"],
+        implementation,
+        input=input, filter=filter, bias=bias, residual=residual, scale=scale, strides=strides,
+        paddings=paddings, padding_algorithm=padding_algorithm, dilations=dilations, groups=groups,
+        filter_format=filter_format, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta, precision=precision, data_format=data_format,
+    )
+    _call.to_layout("input", data_format, CHANNELS_LAST)
+    _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("out", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
+
+
+class Conv2DGradResult(_typing.NamedTuple):
+    """The outputs of `conv2d_grad`. One that does not apply to a call is None."""
+
+    out: jax.Array
+    filter_grad: jax.Array | None
+    bias_grad: jax.Array | None
+    residual_grad: jax.Array | None
+
+    @property
+    def input_grad(self) -> jax.Array:
+        return self.out
+
+
+@_wrapper.compiled
+def conv2d_grad(
+    input: ShapedTensor,
+    filter: ShapedTensor,
+    out_grad: ArrayLike,
+    bias: OptionalTensor = None,
+    residual: OptionalTensor = None,
+    out: OptionalTensor = None,
+    *,
+    strides: _wrapper.Ints = (1,),
+    paddings: _wrapper.Ints = (0,),
+    padding_algorithm: str = "EXPLICIT",
+    dilations: _wrapper.Ints = (1,),
+    groups: int = 1,
+    filter_format: str = "OIHW",
+    precision: str | jax.lax.Precision = "",
+    data_format: str = "NCHW",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> Conv2DGradResult:
+    """The gradients of `conv2d`.
+
+    In `data_format`: input, out_grad, residual, out. In `out_format`, which defaults to it:
+    input_grad, residual_grad.
+
+    Implementations, in order of preference: halide.winograd.backward_data,
+    halide.depthwise.backward_data, halide.direct.backward_data, onednn.conv.backward_data,
+    halide.winograd.backward_weights, halide.depthwise.backward_weights,
+    halide.direct.backward_weights, onednn.conv.backward_weights, halide.norm.channel_sums, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["conv2d_grad"],
+        implementation,
+        input=input, filter=filter, out_grad=out_grad, bias=bias, residual=residual, out=out,
+        strides=strides, paddings=paddings, padding_algorithm=padding_algorithm,
+        dilations=dilations, groups=groups, filter_format=filter_format, precision=precision,
+        data_format=data_format,
+    )
+    _call.to_layout("input", data_format, CHANNELS_LAST)
+    _call.to_layout("out_grad", data_format, CHANNELS_LAST)
+    _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.to_layout("out", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("input_grad", CHANNELS_LAST, out_format or data_format)
+    _call.to_layout("residual_grad", CHANNELS_LAST, out_format or data_format)
+    return Conv2DGradResult(*_call.outputs())
+
+
+@_wrapper.compiled
+def conv1d(
+    input: ArrayLike,
+    filter: ArrayLike,
+    bias: OptionalTensor = None,
+    residual: OptionalTensor = None,
+    scale: OptionalTensor = None,
+    *,
+    strides: _wrapper.Ints = (1,),
+    paddings: _wrapper.Ints = (0,),
+    padding_algorithm: str = "EXPLICIT",
+    dilations: _wrapper.Ints = (1,),
+    groups: int = 1,
+    filter_format: str = "OIHW",
+    fuse_activation: str = "",
+    fuse_alpha: float | None = None,
+    fuse_beta: float | None = None,
+    precision: str | jax.lax.Precision = "",
+    data_format: str = "NCL",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """Convolution: `fuse_activation(conv(input, filter) * scale + bias + residual)`. `paddings`
+    has one value for all sides, one for each axis, or low and high for each axis, and may be
+    negative. `filter_format` is OIHW, HWIO or any other order of those letters.
+    `precision=\"highest\"` rules out Winograd's algorithm.
+
+    In `data_format`: input, residual. In `out_format`, which defaults to it: out.
+
+    Implementations, in order of preference: halide.winograd.forward, halide.depthwise.forward,
+    halide.direct.forward, onednn.conv.forward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["conv1d"],
+        implementation,
+        input=input, filter=filter, bias=bias, residual=residual, scale=scale, strides=strides,
+        paddings=paddings, padding_algorithm=padding_algorithm, dilations=dilations, groups=groups,
+        filter_format=filter_format, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta, precision=precision, data_format=data_format,
+    )
+    _call.to_layout("input", data_format, CHANNELS_LAST)
+    _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("out", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
+
+
+class Conv1DGradResult(_typing.NamedTuple):
+    """The outputs of `conv1d_grad`. One that does not apply to a call is None."""
+
+    out: jax.Array
+    filter_grad: jax.Array | None
+    bias_grad: jax.Array | None
+    residual_grad: jax.Array | None
+
+    @property
+    def input_grad(self) -> jax.Array:
+        return self.out
+
+
+@_wrapper.compiled
+def conv1d_grad(
+    input: ShapedTensor,
+    filter: ShapedTensor,
+    out_grad: ArrayLike,
+    bias: OptionalTensor = None,
+    residual: OptionalTensor = None,
+    out: OptionalTensor = None,
+    *,
+    strides: _wrapper.Ints = (1,),
+    paddings: _wrapper.Ints = (0,),
+    padding_algorithm: str = "EXPLICIT",
+    dilations: _wrapper.Ints = (1,),
+    groups: int = 1,
+    filter_format: str = "OIHW",
+    precision: str | jax.lax.Precision = "",
+    data_format: str = "NCL",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> Conv1DGradResult:
+    """The gradients of `conv1d`.
+
+    In `data_format`: input, out_grad, residual, out. In `out_format`, which defaults to it:
+    input_grad, residual_grad.
+
+    Implementations, in order of preference: halide.winograd.backward_data,
+    halide.depthwise.backward_data, halide.direct.backward_data, onednn.conv.backward_data,
+    halide.winograd.backward_weights, halide.depthwise.backward_weights,
+    halide.direct.backward_weights, onednn.conv.backward_weights, halide.norm.channel_sums, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["conv1d_grad"],
+        implementation,
+        input=input, filter=filter, out_grad=out_grad, bias=bias, residual=residual, out=out,
+        strides=strides, paddings=paddings, padding_algorithm=padding_algorithm,
+        dilations=dilations, groups=groups, filter_format=filter_format, precision=precision,
+        data_format=data_format,
+    )
+    _call.to_layout("input", data_format, CHANNELS_LAST)
+    _call.to_layout("out_grad", data_format, CHANNELS_LAST)
+    _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.to_layout("out", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("input_grad", CHANNELS_LAST, out_format or data_format)
+    _call.to_layout("residual_grad", CHANNELS_LAST, out_format or data_format)
+    return Conv1DGradResult(*_call.outputs())
+
+
+@_wrapper.compiled
+def conv3d(
+    input: ArrayLike,
+    filter: ArrayLike,
+    bias: OptionalTensor = None,
+    residual: OptionalTensor = None,
+    scale: OptionalTensor = None,
+    *,
+    strides: _wrapper.Ints = (1,),
+    paddings: _wrapper.Ints = (0,),
+    padding_algorithm: str = "EXPLICIT",
+    dilations: _wrapper.Ints = (1,),
+    groups: int = 1,
+    filter_format: str = "OIHW",
+    fuse_activation: str = "",
+    fuse_alpha: float | None = None,
+    fuse_beta: float | None = None,
+    precision: str | jax.lax.Precision = "",
+    data_format: str = "NCDHW",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """Convolution: `fuse_activation(conv(input, filter) * scale + bias + residual)`. `paddings`
+    has one value for all sides, one for each axis, or low and high for each axis, and may be
+    negative. `filter_format` is OIHW, HWIO or any other order of those letters.
+    `precision=\"highest\"` rules out Winograd's algorithm.
+
+    In `data_format`: input, residual. In `out_format`, which defaults to it: out.
+
+    Implementations, in order of preference: halide.winograd.forward, halide.depthwise.forward,
+    halide.direct.forward, onednn.conv.forward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["conv3d"],
+        implementation,
+        input=input, filter=filter, bias=bias, residual=residual, scale=scale, strides=strides,
+        paddings=paddings, padding_algorithm=padding_algorithm, dilations=dilations, groups=groups,
+        filter_format=filter_format, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta, precision=precision, data_format=data_format,
+    )
+    _call.to_layout("input", data_format, CHANNELS_LAST)
+    _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("out", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
+
+
+class Conv3DGradResult(_typing.NamedTuple):
+    """The outputs of `conv3d_grad`. One that does not apply to a call is None."""
+
+    out: jax.Array
+    filter_grad: jax.Array | None
+    bias_grad: jax.Array | None
+    residual_grad: jax.Array | None
+
+    @property
+    def input_grad(self) -> jax.Array:
+        return self.out
+
+
+@_wrapper.compiled
+def conv3d_grad(
+    input: ShapedTensor,
+    filter: ShapedTensor,
+    out_grad: ArrayLike,
+    bias: OptionalTensor = None,
+    residual: OptionalTensor = None,
+    out: OptionalTensor = None,
+    *,
+    strides: _wrapper.Ints = (1,),
+    paddings: _wrapper.Ints = (0,),
+    padding_algorithm: str = "EXPLICIT",
+    dilations: _wrapper.Ints = (1,),
+    groups: int = 1,
+    filter_format: str = "OIHW",
+    precision: str | jax.lax.Precision = "",
+    data_format: str = "NCDHW",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> Conv3DGradResult:
+    """The gradients of `conv3d`.
+
+    In `data_format`: input, out_grad, residual, out. In `out_format`, which defaults to it:
+    input_grad, residual_grad.
+
+    Implementations, in order of preference: halide.winograd.backward_data,
+    halide.depthwise.backward_data, halide.direct.backward_data, onednn.conv.backward_data,
+    halide.winograd.backward_weights, halide.depthwise.backward_weights,
+    halide.direct.backward_weights, onednn.conv.backward_weights, halide.norm.channel_sums, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["conv3d_grad"],
+        implementation,
+        input=input, filter=filter, out_grad=out_grad, bias=bias, residual=residual, out=out,
+        strides=strides, paddings=paddings, padding_algorithm=padding_algorithm,
+        dilations=dilations, groups=groups, filter_format=filter_format, precision=precision,
+        data_format=data_format,
+    )
+    _call.to_layout("input", data_format, CHANNELS_LAST)
+    _call.to_layout("out_grad", data_format, CHANNELS_LAST)
+    _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.to_layout("out", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("input_grad", CHANNELS_LAST, out_format or data_format)
+    _call.to_layout("residual_grad", CHANNELS_LAST, out_format or data_format)
+    return Conv3DGradResult(*_call.outputs())
+
+
+@_wrapper.compiled
+def depthwise_conv2d(
+    input: ArrayLike,
+    filter: ArrayLike,
+    bias: OptionalTensor = None,
+    residual: OptionalTensor = None,
+    scale: OptionalTensor = None,
+    *,
+    strides: _wrapper.Ints = (1,),
+    paddings: _wrapper.Ints = (0,),
+    padding_algorithm: str = "EXPLICIT",
+    dilations: _wrapper.Ints = (1,),
+    groups: int | None = None,
+    filter_format: str = "OIHW",
+    fuse_activation: str = "",
+    fuse_alpha: float | None = None,
+    fuse_beta: float | None = None,
+    precision: str | jax.lax.Precision = "",
+    data_format: str = "NCHW",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """`conv2d` with one group for each input channel, unless `groups` says otherwise.
+
+    In `data_format`: input, residual. In `out_format`, which defaults to it: out.
+
+    Implementations, in order of preference: halide.winograd.forward, halide.depthwise.forward,
+    halide.direct.forward, onednn.conv.forward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["depthwise_conv2d"],
+        implementation,
+        input=input, filter=filter, bias=bias, residual=residual, scale=scale, strides=strides,
+        paddings=paddings, padding_algorithm=padding_algorithm, dilations=dilations, groups=groups,
+        filter_format=filter_format, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta, precision=precision, data_format=data_format,
+    )
+    _call.to_layout("input", data_format, CHANNELS_LAST)
+    _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("out", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
+
+
+class DepthwiseConv2DGradResult(_typing.NamedTuple):
+    """The outputs of `depthwise_conv2d_grad`. One that does not apply to a call is None."""
+
+    out: jax.Array
+    filter_grad: jax.Array | None
+    bias_grad: jax.Array | None
+    residual_grad: jax.Array | None
+
+    @property
+    def input_grad(self) -> jax.Array:
+        return self.out
+
+
+@_wrapper.compiled
+def depthwise_conv2d_grad(
+    input: ShapedTensor,
+    filter: ShapedTensor,
+    out_grad: ArrayLike,
+    bias: OptionalTensor = None,
+    residual: OptionalTensor = None,
+    out: OptionalTensor = None,
+    *,
+    strides: _wrapper.Ints = (1,),
+    paddings: _wrapper.Ints = (0,),
+    padding_algorithm: str = "EXPLICIT",
+    dilations: _wrapper.Ints = (1,),
+    groups: int | None = None,
+    filter_format: str = "OIHW",
+    precision: str | jax.lax.Precision = "",
+    data_format: str = "NCHW",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> DepthwiseConv2DGradResult:
+    """The gradients of `depthwise_conv2d`.
+
+    In `data_format`: input, out_grad, residual, out. In `out_format`, which defaults to it:
+    input_grad, residual_grad.
+
+    Implementations, in order of preference: halide.winograd.backward_data,
+    halide.depthwise.backward_data, halide.direct.backward_data, onednn.conv.backward_data,
+    halide.winograd.backward_weights, halide.depthwise.backward_weights,
+    halide.direct.backward_weights, onednn.conv.backward_weights, halide.norm.channel_sums, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["depthwise_conv2d_grad"],
+        implementation,
+        input=input, filter=filter, out_grad=out_grad, bias=bias, residual=residual, out=out,
+        strides=strides, paddings=paddings, padding_algorithm=padding_algorithm,
+        dilations=dilations, groups=groups, filter_format=filter_format, precision=precision,
+        data_format=data_format,
+    )
+    _call.to_layout("input", data_format, CHANNELS_LAST)
+    _call.to_layout("out_grad", data_format, CHANNELS_LAST)
+    _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.to_layout("out", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("input_grad", CHANNELS_LAST, out_format or data_format)
+    _call.to_layout("residual_grad", CHANNELS_LAST, out_format or data_format)
+    return DepthwiseConv2DGradResult(*_call.outputs())
+
+
+@_wrapper.compiled
+def conv2d_transpose(
+    x: ArrayLike,
+    filter: ArrayLike,
+    bias: OptionalTensor = None,
+    residual: OptionalTensor = None,
+    scale: OptionalTensor = None,
+    *,
+    strides: _wrapper.Ints = (1,),
+    paddings: _wrapper.Ints = (0,),
+    output_padding: _wrapper.Ints = (0,),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int = 1,
+    dilations: _wrapper.Ints = (1,),
+    filter_format: str = "OIHW",
+    fuse_activation: str = "",
+    fuse_alpha: float | None = None,
+    fuse_beta: float | None = None,
+    precision: str | jax.lax.Precision = "",
+    data_format: str = "NCHW",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """Transposed convolution, the gradient of a convolution to its input, followed by the same
+    post-ops. `filter` is that convolution's own: its O axis has the channels of `x`, and its I
+    axis the output channels of one group. `output_padding` adds to the high end of each axis,
+    and SAME padding multiplies each size by its stride.
+
+    In `data_format`: x, residual. In `out_format`, which defaults to it: out.
+
+    Implementations, in order of preference: halide.winograd.backward_data,
+    halide.depthwise.backward_data, halide.direct.backward_data, onednn.conv.backward_data, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["conv2d_transpose"],
+        implementation,
+        x=x, filter=filter, bias=bias, residual=residual, scale=scale, strides=strides,
+        paddings=paddings, output_padding=output_padding, padding_algorithm=padding_algorithm,
+        groups=groups, dilations=dilations, filter_format=filter_format,
+        fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
+        precision=precision, data_format=data_format,
+    )
+    _call.to_layout("x", data_format, CHANNELS_LAST)
+    _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("out", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
+
+
+class Conv2DTransposeGradResult(_typing.NamedTuple):
+    """The outputs of `conv2d_transpose_grad`. One that does not apply to a call is None."""
+
+    out: jax.Array
+    filter_grad: jax.Array | None
+    bias_grad: jax.Array | None
+    residual_grad: jax.Array | None
+
+    @property
+    def x_grad(self) -> jax.Array:
+        return self.out
+
+
+@_wrapper.compiled
+def conv2d_transpose_grad(
+    x: ShapedTensor,
+    filter: ShapedTensor,
+    out_grad: ArrayLike,
+    bias: OptionalTensor = None,
+    residual: OptionalTensor = None,
+    out: OptionalTensor = None,
+    *,
+    strides: _wrapper.Ints = (1,),
+    paddings: _wrapper.Ints = (0,),
+    output_padding: _wrapper.Ints = (0,),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int = 1,
+    dilations: _wrapper.Ints = (1,),
+    filter_format: str = "OIHW",
+    precision: str | jax.lax.Precision = "",
+    data_format: str = "NCHW",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> Conv2DTransposeGradResult:
+    """The gradients of `conv2d_transpose`.
+
+    In `data_format`: x, out_grad, residual, out. In `out_format`, which defaults to it: x_grad,
+    residual_grad.
+
+    Implementations, in order of preference: halide.winograd.forward, halide.depthwise.forward,
+    halide.direct.forward, onednn.conv.forward, halide.winograd.backward_weights,
+    halide.depthwise.backward_weights, halide.direct.backward_weights,
+    onednn.conv.backward_weights, halide.norm.channel_sums, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["conv2d_transpose_grad"],
+        implementation,
+        x=x, filter=filter, out_grad=out_grad, bias=bias, residual=residual, out=out,
+        strides=strides, paddings=paddings, output_padding=output_padding,
+        padding_algorithm=padding_algorithm, groups=groups, dilations=dilations,
+        filter_format=filter_format, precision=precision, data_format=data_format,
+    )
+    _call.to_layout("x", data_format, CHANNELS_LAST)
+    _call.to_layout("out_grad", data_format, CHANNELS_LAST)
+    _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.to_layout("out", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("x_grad", CHANNELS_LAST, out_format or data_format)
+    _call.to_layout("residual_grad", CHANNELS_LAST, out_format or data_format)
+    return Conv2DTransposeGradResult(*_call.outputs())
+
+
+@_wrapper.compiled
+def conv1d_transpose(
+    x: ArrayLike,
+    filter: ArrayLike,
+    bias: OptionalTensor = None,
+    residual: OptionalTensor = None,
+    scale: OptionalTensor = None,
+    *,
+    strides: _wrapper.Ints = (1,),
+    paddings: _wrapper.Ints = (0,),
+    output_padding: _wrapper.Ints = (0,),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int = 1,
+    dilations: _wrapper.Ints = (1,),
+    filter_format: str = "OIHW",
+    fuse_activation: str = "",
+    fuse_alpha: float | None = None,
+    fuse_beta: float | None = None,
+    precision: str | jax.lax.Precision = "",
+    data_format: str = "NCL",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """Transposed convolution, the gradient of a convolution to its input, followed by the same
+    post-ops. `filter` is that convolution's own: its O axis has the channels of `x`, and its I
+    axis the output channels of one group. `output_padding` adds to the high end of each axis,
+    and SAME padding multiplies each size by its stride.
+
+    In `data_format`: x, residual. In `out_format`, which defaults to it: out.
+
+    Implementations, in order of preference: halide.winograd.backward_data,
+    halide.depthwise.backward_data, halide.direct.backward_data, onednn.conv.backward_data, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["conv1d_transpose"],
+        implementation,
+        x=x, filter=filter, bias=bias, residual=residual, scale=scale, strides=strides,
+        paddings=paddings, output_padding=output_padding, padding_algorithm=padding_algorithm,
+        groups=groups, dilations=dilations, filter_format=filter_format,
+        fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
+        precision=precision, data_format=data_format,
+    )
+    _call.to_layout("x", data_format, CHANNELS_LAST)
+    _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("out", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
+
+
+class Conv1DTransposeGradResult(_typing.NamedTuple):
+    """The outputs of `conv1d_transpose_grad`. One that does not apply to a call is None."""
+
+    out: jax.Array
+    filter_grad: jax.Array | None
+    bias_grad: jax.Array | None
+    residual_grad: jax.Array | None
+
+    @property
+    def x_grad(self) -> jax.Array:
+        return self.out
+
+
+@_wrapper.compiled
+def conv1d_transpose_grad(
+    x: ShapedTensor,
+    filter: ShapedTensor,
+    out_grad: ArrayLike,
+    bias: OptionalTensor = None,
+    residual: OptionalTensor = None,
+    out: OptionalTensor = None,
+    *,
+    strides: _wrapper.Ints = (1,),
+    paddings: _wrapper.Ints = (0,),
+    output_padding: _wrapper.Ints = (0,),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int = 1,
+    dilations: _wrapper.Ints = (1,),
+    filter_format: str = "OIHW",
+    precision: str | jax.lax.Precision = "",
+    data_format: str = "NCL",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> Conv1DTransposeGradResult:
+    """The gradients of `conv1d_transpose`.
+
+    In `data_format`: x, out_grad, residual, out. In `out_format`, which defaults to it: x_grad,
+    residual_grad.
+
+    Implementations, in order of preference: halide.winograd.forward, halide.depthwise.forward,
+    halide.direct.forward, onednn.conv.forward, halide.winograd.backward_weights,
+    halide.depthwise.backward_weights, halide.direct.backward_weights,
+    onednn.conv.backward_weights, halide.norm.channel_sums, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["conv1d_transpose_grad"],
+        implementation,
+        x=x, filter=filter, out_grad=out_grad, bias=bias, residual=residual, out=out,
+        strides=strides, paddings=paddings, output_padding=output_padding,
+        padding_algorithm=padding_algorithm, groups=groups, dilations=dilations,
+        filter_format=filter_format, precision=precision, data_format=data_format,
+    )
+    _call.to_layout("x", data_format, CHANNELS_LAST)
+    _call.to_layout("out_grad", data_format, CHANNELS_LAST)
+    _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.to_layout("out", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("x_grad", CHANNELS_LAST, out_format or data_format)
+    _call.to_layout("residual_grad", CHANNELS_LAST, out_format or data_format)
+    return Conv1DTransposeGradResult(*_call.outputs())
+
+
+@_wrapper.compiled
+def conv3d_transpose(
+    x: ArrayLike,
+    filter: ArrayLike,
+    bias: OptionalTensor = None,
+    residual: OptionalTensor = None,
+    scale: OptionalTensor = None,
+    *,
+    strides: _wrapper.Ints = (1,),
+    paddings: _wrapper.Ints = (0,),
+    output_padding: _wrapper.Ints = (0,),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int = 1,
+    dilations: _wrapper.Ints = (1,),
+    filter_format: str = "OIHW",
+    fuse_activation: str = "",
+    fuse_alpha: float | None = None,
+    fuse_beta: float | None = None,
+    precision: str | jax.lax.Precision = "",
+    data_format: str = "NCDHW",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """Transposed convolution, the gradient of a convolution to its input, followed by the same
+    post-ops. `filter` is that convolution's own: its O axis has the channels of `x`, and its I
+    axis the output channels of one group. `output_padding` adds to the high end of each axis,
+    and SAME padding multiplies each size by its stride.
+
+    In `data_format`: x, residual. In `out_format`, which defaults to it: out.
+
+    Implementations, in order of preference: halide.winograd.backward_data,
+    halide.depthwise.backward_data, halide.direct.backward_data, onednn.conv.backward_data, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["conv3d_transpose"],
+        implementation,
+        x=x, filter=filter, bias=bias, residual=residual, scale=scale, strides=strides,
+        paddings=paddings, output_padding=output_padding, padding_algorithm=padding_algorithm,
+        groups=groups, dilations=dilations, filter_format=filter_format,
+        fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
+        precision=precision, data_format=data_format,
+    )
+    _call.to_layout("x", data_format, CHANNELS_LAST)
+    _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("out", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
+
+
+class Conv3DTransposeGradResult(_typing.NamedTuple):
+    """The outputs of `conv3d_transpose_grad`. One that does not apply to a call is None."""
+
+    out: jax.Array
+    filter_grad: jax.Array | None
+    bias_grad: jax.Array | None
+    residual_grad: jax.Array | None
+
+    @property
+    def x_grad(self) -> jax.Array:
+        return self.out
+
+
+@_wrapper.compiled
+def conv3d_transpose_grad(
+    x: ShapedTensor,
+    filter: ShapedTensor,
+    out_grad: ArrayLike,
+    bias: OptionalTensor = None,
+    residual: OptionalTensor = None,
+    out: OptionalTensor = None,
+    *,
+    strides: _wrapper.Ints = (1,),
+    paddings: _wrapper.Ints = (0,),
+    output_padding: _wrapper.Ints = (0,),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int = 1,
+    dilations: _wrapper.Ints = (1,),
+    filter_format: str = "OIHW",
+    precision: str | jax.lax.Precision = "",
+    data_format: str = "NCDHW",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> Conv3DTransposeGradResult:
+    """The gradients of `conv3d_transpose`.
+
+    In `data_format`: x, out_grad, residual, out. In `out_format`, which defaults to it: x_grad,
+    residual_grad.
+
+    Implementations, in order of preference: halide.winograd.forward, halide.depthwise.forward,
+    halide.direct.forward, onednn.conv.forward, halide.winograd.backward_weights,
+    halide.depthwise.backward_weights, halide.direct.backward_weights,
+    onednn.conv.backward_weights, halide.norm.channel_sums, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["conv3d_transpose_grad"],
+        implementation,
+        x=x, filter=filter, out_grad=out_grad, bias=bias, residual=residual, out=out,
+        strides=strides, paddings=paddings, output_padding=output_padding,
+        padding_algorithm=padding_algorithm, groups=groups, dilations=dilations,
+        filter_format=filter_format, precision=precision, data_format=data_format,
+    )
+    _call.to_layout("x", data_format, CHANNELS_LAST)
+    _call.to_layout("out_grad", data_format, CHANNELS_LAST)
+    _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.to_layout("out", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("x_grad", CHANNELS_LAST, out_format or data_format)
+    _call.to_layout("residual_grad", CHANNELS_LAST, out_format or data_format)
+    return Conv3DTransposeGradResult(*_call.outputs())
+
+
+@_wrapper.compiled
+def matmul(
+    x: ArrayLike,
+    y: ArrayLike,
+    bias: OptionalTensor = None,
+    residual: OptionalTensor = None,
+    scale: OptionalTensor = None,
+    *,
+    transpose_x: bool = False,
+    transpose_y: bool = False,
+    fuse_activation: str = "",
+    fuse_alpha: float | None = None,
+    fuse_beta: float | None = None,
+    precision: str | jax.lax.Precision = "",
+    implementation: str = "auto",
+) -> jax.Array:
+    """`fuse_activation(x @ y * scale + bias + residual)`, with NumPy's rules for ranks and batch
+    axes. `scale` and `bias` have one value for each column of the result.
+
+    Implementations, in order of preference: onednn.linear.forward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["matmul"],
+        implementation,
+        x=x, y=y, bias=bias, residual=residual, scale=scale, transpose_x=transpose_x,
+        transpose_y=transpose_y, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta, precision=precision,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+class MatmulGradResult(_typing.NamedTuple):
+    """The outputs of `matmul_grad`. One that does not apply to a call is None."""
+
+    out: jax.Array
+    y_grad: jax.Array | None
+    bias_grad: jax.Array | None
+    residual_grad: jax.Array | None
+
+    @property
+    def x_grad(self) -> jax.Array:
+        return self.out
+
+
+@_wrapper.compiled
+def matmul_grad(
+    x: ArrayLike,
+    y: ArrayLike,
+    out_grad: ArrayLike,
+    bias: OptionalTensor = None,
+    residual: OptionalTensor = None,
+    out: OptionalTensor = None,
+    *,
+    transpose_x: bool = False,
+    transpose_y: bool = False,
+    precision: str | jax.lax.Precision = "",
+    implementation: str = "auto",
+) -> MatmulGradResult:
+    """The gradients of `matmul`.
+
+    Implementations, in order of preference: onednn.linear.backward_x, onednn.linear.backward_y,
+    xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["matmul_grad"],
+        implementation,
+        x=x, y=y, out_grad=out_grad, bias=bias, residual=residual, out=out, transpose_x=transpose_x,
+        transpose_y=transpose_y, precision=precision,
+    )
+    _call.run()
+    return MatmulGradResult(*_call.outputs())
+
+
+class BatchNormResult(_typing.NamedTuple):
+    """The outputs of `batch_norm`. One that does not apply to a call is None."""
+
+    out: jax.Array
+    mean_out: jax.Array | None
+    variance_out: jax.Array | None
+    saved_mean: jax.Array | None
+    saved_variance: jax.Array | None
+
+
+@_wrapper.compiled
+def batch_norm(
+    x: ArrayLike,
+    mean: OptionalTensor = None,
+    variance: OptionalTensor = None,
+    scale: OptionalTensor = None,
+    bias: OptionalTensor = None,
+    residual: OptionalTensor = None,
+    *,
+    is_test: bool = False,
+    momentum: float = 0.9,
+    epsilon: float = 1e-05,
+    data_format: str = "NCHW",
+    use_global_stats: bool = False,
+    fuse_with_relu: bool = False,
+    fuse_activation: str = "",
+    fuse_alpha: float | None = None,
+    fuse_beta: float | None = None,
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> BatchNormResult:
+    """Normalises each channel by the batch's statistics, or by the given ones if `is_test` or
+    `use_global_stats` is set; then adds `residual` and applies the activation. `saved_mean` and
+    `saved_variance` are the statistics used, the variance biased. `mean_out` and `variance_out`
+    are `momentum * running + (1 - momentum) * batch`.
+
+    In `data_format`: x, residual. In `out_format`, which defaults to it: out.
+
+    Implementations, in order of preference: halide.norm.forward, onednn.norm.forward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["batch_norm"],
+        implementation,
+        x=x, mean=mean, variance=variance, scale=scale, bias=bias, residual=residual,
+        is_test=is_test, momentum=momentum, epsilon=epsilon, data_format=data_format,
+        use_global_stats=use_global_stats, fuse_with_relu=fuse_with_relu,
+        fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
+    )
+    _call.to_layout("x", data_format, CHANNELS_LAST)
+    _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("out", CHANNELS_LAST, out_format or data_format)
+    return BatchNormResult(*_call.outputs())
+
+
+class BatchNormGradResult(_typing.NamedTuple):
+    """The outputs of `batch_norm_grad`. One that does not apply to a call is None."""
+
+    out: jax.Array
+    scale_grad: jax.Array | None
+    bias_grad: jax.Array | None
+    residual_grad: jax.Array | None
+
+    @property
+    def x_grad(self) -> jax.Array:
+        return self.out
+
+
+@_wrapper.compiled
+def batch_norm_grad(
+    x: ArrayLike,
+    out_grad: ArrayLike,
+    mean: OptionalTensor = None,
+    variance: OptionalTensor = None,
+    scale: OptionalTensor = None,
+    bias: OptionalTensor = None,
+    residual: OptionalTensor = None,
+    out: OptionalTensor = None,
+    saved_mean: OptionalTensor = None,
+    saved_variance: OptionalTensor = None,
+    *,
+    is_test: bool = False,
+    momentum: float = 0.9,
+    epsilon: float = 1e-05,
+    data_format: str = "NCHW",
+    use_global_stats: bool = False,
+    fuse_with_relu: bool = False,
+    fuse_activation: str = "",
+    fuse_alpha: float | None = None,
+    fuse_beta: float | None = None,
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> BatchNormGradResult:
+    """The gradients of `batch_norm`.
+
+    In `data_format`: x, out_grad, residual, out. In `out_format`, which defaults to it: x_grad,
+    residual_grad.
+
+    Implementations, in order of preference: halide.norm.backward, onednn.norm.backward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["batch_norm_grad"],
+        implementation,
+        x=x, out_grad=out_grad, mean=mean, variance=variance, scale=scale, bias=bias,
+        residual=residual, out=out, saved_mean=saved_mean, saved_variance=saved_variance,
+        is_test=is_test, momentum=momentum, epsilon=epsilon, data_format=data_format,
+        use_global_stats=use_global_stats, fuse_with_relu=fuse_with_relu,
+        fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
+    )
+    _call.to_layout("x", data_format, CHANNELS_LAST)
+    _call.to_layout("out_grad", data_format, CHANNELS_LAST)
+    _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.to_layout("out", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("x_grad", CHANNELS_LAST, out_format or data_format)
+    _call.to_layout("residual_grad", CHANNELS_LAST, out_format or data_format)
+    return BatchNormGradResult(*_call.outputs())
+
+
+class GroupNormResult(_typing.NamedTuple):
+    """The outputs of `group_norm`. One that does not apply to a call is None."""
+
+    out: jax.Array
+    saved_mean: jax.Array | None
+    saved_variance: jax.Array | None
+
+
+@_wrapper.compiled
+def group_norm(
+    x: ArrayLike,
+    scale: OptionalTensor = None,
+    bias: OptionalTensor = None,
+    mean: OptionalTensor = None,
+    variance: OptionalTensor = None,
+    residual: OptionalTensor = None,
+    *,
+    epsilon: float = 1e-05,
+    groups: int,
+    data_format: str = "NCHW",
+    fuse_activation: str = "",
+    fuse_alpha: float | None = None,
+    fuse_beta: float | None = None,
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> GroupNormResult:
+    """Normalises each sample's groups of channels, then adds `residual` and applies the
+    activation. `mean` and `variance`, of shape (batch, groups), replace the statistics of `x`
+    if given.
+
+    In `data_format`: x, residual. In `out_format`, which defaults to it: out.
+
+    Implementations, in order of preference: halide.norm.forward, onednn.norm.forward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["group_norm"],
+        implementation,
+        x=x, scale=scale, bias=bias, mean=mean, variance=variance, residual=residual,
+        epsilon=epsilon, groups=groups, data_format=data_format, fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
+    )
+    _call.to_layout("x", data_format, CHANNELS_LAST)
+    _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("out", CHANNELS_LAST, out_format or data_format)
+    return GroupNormResult(*_call.outputs())
+
+
+class GroupNormGradResult(_typing.NamedTuple):
+    """The outputs of `group_norm_grad`. One that does not apply to a call is None."""
+
+    out: jax.Array
+    scale_grad: jax.Array | None
+    bias_grad: jax.Array | None
+    residual_grad: jax.Array | None
+
+    @property
+    def x_grad(self) -> jax.Array:
+        return self.out
+
+
+@_wrapper.compiled
+def group_norm_grad(
+    x: ArrayLike,
+    out_grad: ArrayLike,
+    scale: OptionalTensor = None,
+    bias: OptionalTensor = None,
+    mean: OptionalTensor = None,
+    variance: OptionalTensor = None,
+    residual: OptionalTensor = None,
+    out: OptionalTensor = None,
+    saved_mean: OptionalTensor = None,
+    saved_variance: OptionalTensor = None,
+    *,
+    epsilon: float = 1e-05,
+    groups: int,
+    data_format: str = "NCHW",
+    fuse_activation: str = "",
+    fuse_alpha: float | None = None,
+    fuse_beta: float | None = None,
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> GroupNormGradResult:
+    """The gradients of `group_norm`.
+
+    In `data_format`: x, out_grad, residual, out. In `out_format`, which defaults to it: x_grad,
+    residual_grad.
+
+    Implementations, in order of preference: halide.norm.backward, onednn.norm.backward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["group_norm_grad"],
+        implementation,
+        x=x, out_grad=out_grad, scale=scale, bias=bias, mean=mean, variance=variance,
+        residual=residual, out=out, saved_mean=saved_mean, saved_variance=saved_variance,
+        epsilon=epsilon, groups=groups, data_format=data_format, fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
+    )
+    _call.to_layout("x", data_format, CHANNELS_LAST)
+    _call.to_layout("out_grad", data_format, CHANNELS_LAST)
+    _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.to_layout("out", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("x_grad", CHANNELS_LAST, out_format or data_format)
+    _call.to_layout("residual_grad", CHANNELS_LAST, out_format or data_format)
+    return GroupNormGradResult(*_call.outputs())
+
+
+@_wrapper.compiled
+def pool2d(
+    x: ArrayLike,
+    *,
+    kernel_size: _wrapper.Ints | None = None,
+    strides: _wrapper.Ints | None = None,
+    paddings: _wrapper.Ints = (0,),
+    ceil_mode: bool = False,
+    exclusive: bool = True,
+    pooling_type: str = "max",
+    global_pooling: bool = False,
+    padding_algorithm: str = "EXPLICIT",
+    data_format: str = "NCHW",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """Max or average pooling. `strides` default to `kernel_size`. A maximum keeps NaN. An average
+    leaves padding out of its divisor if `exclusive`, and always leaves out what `ceil_mode`
+    adds.
+
+    In `data_format`: x. In `out_format`, which defaults to it: out.
+
+    Implementations, in order of preference: halide.pool.forward, onednn.pool.forward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["pool2d"],
+        implementation,
+        x=x, kernel_size=kernel_size, strides=strides, paddings=paddings, ceil_mode=ceil_mode,
+        exclusive=exclusive, pooling_type=pooling_type, global_pooling=global_pooling,
+        padding_algorithm=padding_algorithm, data_format=data_format,
+    )
+    _call.to_layout("x", data_format, CHANNELS_LAST)
+    _call.run()
+    _call.to_layout("out", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def pool2d_grad(
+    x: ShapedTensor,
+    out_grad: ArrayLike,
+    out: OptionalTensor = None,
+    *,
+    kernel_size: _wrapper.Ints | None = None,
+    strides: _wrapper.Ints | None = None,
+    paddings: _wrapper.Ints = (0,),
+    ceil_mode: bool = False,
+    exclusive: bool = True,
+    pooling_type: str = "max",
+    global_pooling: bool = False,
+    padding_algorithm: str = "EXPLICIT",
+    data_format: str = "NCHW",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """The gradients of `pool2d`.
+
+    In `data_format`: x, out_grad, out. In `out_format`, which defaults to it: x_grad.
+
+    Implementations, in order of preference: halide.pool.backward, onednn.pool.backward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["pool2d_grad"],
+        implementation,
+        x=x, out_grad=out_grad, out=out, kernel_size=kernel_size, strides=strides,
+        paddings=paddings, ceil_mode=ceil_mode, exclusive=exclusive, pooling_type=pooling_type,
+        global_pooling=global_pooling, padding_algorithm=padding_algorithm, data_format=data_format,
+    )
+    _call.to_layout("x", data_format, CHANNELS_LAST)
+    _call.to_layout("out_grad", data_format, CHANNELS_LAST)
+    _call.to_layout("out", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("x_grad", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def pool1d(
+    x: ArrayLike,
+    *,
+    kernel_size: _wrapper.Ints | None = None,
+    strides: _wrapper.Ints | None = None,
+    paddings: _wrapper.Ints = (0,),
+    ceil_mode: bool = False,
+    exclusive: bool = True,
+    pooling_type: str = "max",
+    global_pooling: bool = False,
+    padding_algorithm: str = "EXPLICIT",
+    data_format: str = "NCL",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """Max or average pooling. `strides` default to `kernel_size`. A maximum keeps NaN. An average
+    leaves padding out of its divisor if `exclusive`, and always leaves out what `ceil_mode`
+    adds.
+
+    In `data_format`: x. In `out_format`, which defaults to it: out.
+
+    Implementations, in order of preference: halide.pool.forward, onednn.pool.forward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["pool1d"],
+        implementation,
+        x=x, kernel_size=kernel_size, strides=strides, paddings=paddings, ceil_mode=ceil_mode,
+        exclusive=exclusive, pooling_type=pooling_type, global_pooling=global_pooling,
+        padding_algorithm=padding_algorithm, data_format=data_format,
+    )
+    _call.to_layout("x", data_format, CHANNELS_LAST)
+    _call.run()
+    _call.to_layout("out", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def pool1d_grad(
+    x: ShapedTensor,
+    out_grad: ArrayLike,
+    out: OptionalTensor = None,
+    *,
+    kernel_size: _wrapper.Ints | None = None,
+    strides: _wrapper.Ints | None = None,
+    paddings: _wrapper.Ints = (0,),
+    ceil_mode: bool = False,
+    exclusive: bool = True,
+    pooling_type: str = "max",
+    global_pooling: bool = False,
+    padding_algorithm: str = "EXPLICIT",
+    data_format: str = "NCL",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """The gradients of `pool1d`.
+
+    In `data_format`: x, out_grad, out. In `out_format`, which defaults to it: x_grad.
+
+    Implementations, in order of preference: halide.pool.backward, onednn.pool.backward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["pool1d_grad"],
+        implementation,
+        x=x, out_grad=out_grad, out=out, kernel_size=kernel_size, strides=strides,
+        paddings=paddings, ceil_mode=ceil_mode, exclusive=exclusive, pooling_type=pooling_type,
+        global_pooling=global_pooling, padding_algorithm=padding_algorithm, data_format=data_format,
+    )
+    _call.to_layout("x", data_format, CHANNELS_LAST)
+    _call.to_layout("out_grad", data_format, CHANNELS_LAST)
+    _call.to_layout("out", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("x_grad", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def pool3d(
+    x: ArrayLike,
+    *,
+    kernel_size: _wrapper.Ints | None = None,
+    strides: _wrapper.Ints | None = None,
+    paddings: _wrapper.Ints = (0,),
+    ceil_mode: bool = False,
+    exclusive: bool = True,
+    pooling_type: str = "max",
+    global_pooling: bool = False,
+    padding_algorithm: str = "EXPLICIT",
+    data_format: str = "NCDHW",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """Max or average pooling. `strides` default to `kernel_size`. A maximum keeps NaN. An average
+    leaves padding out of its divisor if `exclusive`, and always leaves out what `ceil_mode`
+    adds.
+
+    In `data_format`: x. In `out_format`, which defaults to it: out.
+
+    Implementations, in order of preference: halide.pool.forward, onednn.pool.forward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["pool3d"],
+        implementation,
+        x=x, kernel_size=kernel_size, strides=strides, paddings=paddings, ceil_mode=ceil_mode,
+        exclusive=exclusive, pooling_type=pooling_type, global_pooling=global_pooling,
+        padding_algorithm=padding_algorithm, data_format=data_format,
+    )
+    _call.to_layout("x", data_format, CHANNELS_LAST)
+    _call.run()
+    _call.to_layout("out", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def pool3d_grad(
+    x: ShapedTensor,
+    out_grad: ArrayLike,
+    out: OptionalTensor = None,
+    *,
+    kernel_size: _wrapper.Ints | None = None,
+    strides: _wrapper.Ints | None = None,
+    paddings: _wrapper.Ints = (0,),
+    ceil_mode: bool = False,
+    exclusive: bool = True,
+    pooling_type: str = "max",
+    global_pooling: bool = False,
+    padding_algorithm: str = "EXPLICIT",
+    data_format: str = "NCDHW",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """The gradients of `pool3d`.
+
+    In `data_format`: x, out_grad, out. In `out_format`, which defaults to it: x_grad.
+
+    Implementations, in order of preference: halide.pool.backward, onednn.pool.backward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["pool3d_grad"],
+        implementation,
+        x=x, out_grad=out_grad, out=out, kernel_size=kernel_size, strides=strides,
+        paddings=paddings, ceil_mode=ceil_mode, exclusive=exclusive, pooling_type=pooling_type,
+        global_pooling=global_pooling, padding_algorithm=padding_algorithm, data_format=data_format,
+    )
+    _call.to_layout("x", data_format, CHANNELS_LAST)
+    _call.to_layout("out_grad", data_format, CHANNELS_LAST)
+    _call.to_layout("out", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("x_grad", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def softmax(
+    x: ArrayLike,
+    *,
+    axis: int = -1,
+    implementation: str = "auto",
+) -> jax.Array:
+    """`exp(x)` divided by its sum along `axis`.
+
+    Implementations, in order of preference: onednn.softmax.forward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["softmax"],
+        implementation,
+        x=x, axis=axis,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def softmax_grad(
+    x: ArrayLike,
+    out_grad: ArrayLike,
+    out: OptionalTensor = None,
+    *,
+    axis: int = -1,
+    implementation: str = "auto",
+) -> jax.Array:
+    """The gradients of `softmax`.
+
+    Implementations, in order of preference: onednn.softmax_backward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["softmax_grad"],
+        implementation,
+        x=x, out_grad=out_grad, out=out, axis=axis,
+    )
+    _call.run()
+    return _call.outputs()[0]

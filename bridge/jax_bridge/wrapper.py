@@ -1,0 +1,166 @@
+"""What generated wrappers are made of."""
+
+import functools
+import inspect
+import math
+import numbers
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias, TypeVar, cast
+
+import jax
+import numpy as np
+
+from . import activations, checks, derivatives, expressions  # noqa: F401  (registers the rules)
+from .call import Call, available, channels_first, result_types
+from .layout import CHANNELS_FIRST, CHANNELS_LAST, Uninitialized, to_layout
+from .op import BUILTIN, CONSUMED, Library, Op
+from .primitive import bind
+
+__all__ = ["BUILTIN", "INF", "NAN", "NEG_INF", "Ints", "Invocation", "Library", "compiled"]
+
+INF, NEG_INF, NAN = math.inf, -math.inf, math.nan
+Ints: TypeAlias = int | Sequence[int] | Sequence[Sequence[int]]
+
+_TENSOR_TYPES = (jax.Array, np.ndarray, type(None), Uninitialized, numbers.Number, np.generic)
+_Wrapper = TypeVar("_Wrapper", bound=Callable[..., Any])
+
+
+def compiled(function: _Wrapper) -> _Wrapper:
+    """Jits a wrapper on its attributes, so an eager call and its conversions are one program."""
+    parameters = inspect.signature(function).parameters.values()
+    tensors = [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
+
+    def traced(attributes: Any, generation: int, args: Any, named: Any) -> Any:
+        return function(*args, **named, **dict(attributes))
+
+    traced.__name__ = function.__name__
+    run = jax.jit(traced, static_argnums=(0, 1), inline=True)
+
+    def static(name: str, value: Any) -> Any:
+        if isinstance(value, str | int | float | None):
+            return value
+        if isinstance(value, jax.core.Tracer):
+            raise TypeError(f"{function.__name__}: {name} must be known when tracing, got {value}")
+        if isinstance(value, jax.lax.Precision):
+            return value.name.lower()
+        if isinstance(value, np.ndarray | np.generic | jax.Array):
+            return static(name, value.tolist())
+        if isinstance(value, Sequence):
+            return tuple(static(name, each) for each in value)
+        raise TypeError(f"{function.__name__}: {name} cannot be a {type(value).__name__}")
+
+    @functools.wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        named = {name: kwargs.pop(name) for name in tensors[len(args) :] if name in kwargs}
+        for name, value in (*zip(tensors, args, strict=False), *named.items()):
+            if not isinstance(value, _TENSOR_TYPES) and not hasattr(value, "aval"):
+                kind = type(value).__name__
+                raise TypeError(f"{function.__name__}: {name} must be an array, got a {kind}")
+        attributes = tuple([(name, static(name, value)) for name, value in kwargs.items()])
+        return run(attributes, Library.generation, args, named)
+
+    return cast(_Wrapper, wrapper)
+
+
+class Invocation:
+    """One call of a wrapper: checked arguments, layout instructions, then the op itself."""
+
+    def __init__(self, op: Op, implementation: str, /, **arguments: Any) -> None:
+        self._op, self._implementation = op, implementation
+        with checks.naming(op):
+            checks.implementation(op, implementation)
+            self._values = checks.attributes(op, arguments)
+            self._tensors = checks.present(op, arguments)
+            self._layout = self._values.get("data_format", CHANNELS_FIRST)
+            checks.tensors(op, self._tensors, self._values, self._layout)
+            self._activation = self._find_activation()
+        if self._values.get("precision") == "":
+            self._values["precision"] = jax.config.jax_default_matmul_precision or ""
+
+    def to_layout(self, name: str, src: str, dst: str) -> None:
+        """Converts a tensor or an output. One that is absent is skipped."""
+        if name in self._tensors:
+            with checks.naming(self._op):
+                self._tensors[name] = to_layout(self._tensors[name], src, dst)
+
+    def run(self) -> None:
+        """Computes the outputs."""
+        spec = self._op.spec
+        with checks.naming(self._op):
+            if forward := self._op.forward:
+                self._complete(forward)
+            else:
+                self._check_post_ops(self._op)
+            call, operands = self._call(self._op)
+            if not call.wanted:
+                raise ValueError(f"{call.hollow[0][0]} must hold data, got {call.hollow[0][1]}")
+        self._tensors |= zip(call.wanted, bind(call, *operands), strict=True)
+        for name, code in spec.derived:
+            scope = call.scope(operands) | dict.fromkeys(spec.computed)
+            scope |= channels_first(self._op, self._tensors)
+            self._tensors[name] = expressions.evaluate(code, scope)
+
+    def outputs(self) -> list[Any]:
+        """The outputs in the spec's order, with None for those that do not apply."""
+        return [self._tensors.get(name) for name in self._op.spec.outputs]
+
+    def _call(self, op: Op, post_ops: bool = True) -> tuple[Call, list[jax.Array]]:
+        names = [each.name for each in op.spec.attributes if each.name not in CONSUMED]
+        given = {name: self._tensors[name] for name in op.spec.tensors if name in self._tensors}
+        hollow = {name: each for name, each in given.items() if isinstance(each, Uninitialized)}
+        call = Call(
+            op,
+            tuple((name, self._values[name]) for name in names),
+            tuple(name for name in given if name not in hollow),
+            tuple(hollow.items()),
+            self._activation,
+            implementation=self._implementation,
+            strict=op is self._op,
+        )
+        call = call if post_ops else call.without(call.post_ops)
+        operands = [given[name] for name in call.operands]
+        return replace(call, wanted=available(call, operands)), operands
+
+    def _find_activation(self) -> activations.Fused | None:
+        values = {name: self._values.get(name) for name in CONSUMED}
+        post_ops = self._op.spec.post_ops
+        name = values["fuse_activation"] if "fuse_activation" in post_ops else ""
+        if values["fuse_with_relu"] and "fuse_with_relu" in post_ops:
+            if name not in ("", "relu"):
+                raise ValueError(f"fuse_with_relu rules out fuse_activation={name!r}")
+            name = "relu"
+        if not name or name == "identity":
+            return None
+        return activations.named(name, self._op.library, values["fuse_alpha"], values["fuse_beta"])
+
+    def _check_post_ops(self, op: Op, like_result: Sequence[str] = ()) -> None:
+        """Post-op tensors must fit the result, and so must those in `like_result`."""
+        fused = [name for name in op.spec.post_ops if name in self._tensors]
+        if not fused and not like_result:
+            return
+        call, operands = self._call(op, post_ops=False)
+        result = result_types(replace(call, wanted=op.spec.outputs[:1]), operands)[0]
+        layout = self._layout if op.spec.data_format_tensors else CHANNELS_LAST
+        for name in (*fused, *like_result):
+            have, want = self._tensors[name], Uninitialized(result.shape, result.dtype)
+            if name in ("scale", "bias"):
+                checks.shape(name, have.shape, want.shape[-1:])
+            else:
+                seen = (
+                    to_layout(Uninitialized(t.shape), CHANNELS_LAST, layout) for t in (have, want)
+                )
+                checks.shape(name, *(each.shape for each in seen))
+
+    def _complete(self, forward: Op) -> None:
+        """Checks the forward op's outputs that a backward op got, and computes those it lacks."""
+        first = forward.spec.outputs[0]
+        self._check_post_ops(forward, [n for n in (f"{first}_grad", first) if n in self._tensors])
+        call, operands = self._call(forward)
+        for name, aval in zip(call.wanted, result_types(call, operands), strict=True):
+            if name in self._tensors:
+                checks.shape(name, self._tensors[name].shape, aval.shape)
+        needed = [n for n in call.wanted if n in self._op.kernel_reads or self._op.spec.reference]
+        if not set(needed) <= set(self._tensors):
+            results = dict(zip(call.wanted, bind(call, *operands), strict=True))
+            self._tensors = {name: results[name] for name in needed} | self._tensors

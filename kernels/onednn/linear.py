@@ -1,0 +1,62 @@
+"""Matrix products and their gradients. Leading axes of `x` join its rows when `y` is a matrix."""
+
+from ..runtime.plan import Plan, kernel
+from ..runtime.records import PostOps
+from ..runtime.tensor import Tensor
+from . import fused
+
+
+@kernel
+def forward(
+    plan: Plan,
+    *,
+    x: Tensor,
+    y: Tensor,
+    out: Tensor,
+    transpose_x: bool,
+    transpose_y: bool,
+    post_ops: PostOps,
+) -> None:
+    """`out = post_ops(x @ y)`."""
+    x, y, out = _matrices(plan, x, y, out, transpose_x, transpose_y)
+    residual = post_ops.residual and post_ops.residual.reshape(out.shape)
+    _product(plan, x, y, out, post_ops._replace(residual=residual))
+
+
+@kernel
+def backward_x(
+    plan: Plan, *, x_grad: Tensor, y: Tensor, out_grad: Tensor, transpose_x: bool, transpose_y: bool
+) -> None:
+    """`x_grad = out_grad @ y.T`."""
+    x_grad, y, out_grad = _matrices(plan, x_grad, y, out_grad, transpose_x, transpose_y)
+    _product(plan, out_grad, y.swapaxes(-1, -2), x_grad, PostOps())
+
+
+@kernel
+def backward_y(
+    plan: Plan, *, x: Tensor, y_grad: Tensor, out_grad: Tensor, transpose_x: bool, transpose_y: bool
+) -> None:
+    """`y_grad = x.T @ out_grad`."""
+    x, y_grad, out_grad = _matrices(plan, x, y_grad, out_grad, transpose_x, transpose_y)
+    _product(plan, x.swapaxes(-1, -2), out_grad, y_grad, PostOps())
+
+
+def _matrices(
+    plan: Plan, x: Tensor, y: Tensor, out: Tensor, transpose_x: bool, transpose_y: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Views of one rank for which `out = x @ y`."""
+    plan.require(y.ndim > 1, "y is a vector")
+    x = x.swapaxes(-1, -2) if transpose_x and x.ndim > 1 else x
+    y = y.swapaxes(-1, -2) if transpose_y else y
+    if y.ndim == 2 and (x.ndim == 1 or not transpose_x):
+        return x.reshape((-1, x.shape[-1])), y, out.reshape((-1, out.shape[-1]))
+    plan.require(x.ndim > 1, "x is a vector and y has batch axes")
+    return x[(None,) * (out.ndim - x.ndim)], y[(None,) * (out.ndim - y.ndim)], out
+
+
+def _product(plan: Plan, x: Tensor, y: Tensor, out: Tensor, post_ops: PostOps) -> None:
+    batch = tuple(map(max, x.shape[:-2], y.shape[:-2]))
+    plan.require(batch == out.shape[:-2], "the gradient sums over a broadcast axis")
+    if out.strides[-1] != 1 and not any(post_ops):  # oneDNN writes rows
+        x, y, out = (each.swapaxes(-1, -2) for each in (y, x, out))
+    fused.add(plan, "matmul", post_ops, src=x, weights=y, dst=out)
