@@ -21,22 +21,23 @@
       else : mean and variance are required with is_test or use_global_stats, got {mean} and {variance}
   let :
     given : is_test or use_global_stats
+    groups : None
   reference : reference.norm.batch(x, mean if given else None, variance, scale, bias, epsilon)
   derived :
     mean_out : mean if given else reference.norm.running(mean, saved_mean, momentum, x.size)
     variance_out : variance if given else reference.norm.running(variance, saved_variance, momentum, x.size)
   batch : x, residual, out
   batch_when : given
-  kernel :
+  sharded : reference.sharded.batch_norm
+  kernel : &kernels
     cpu :
-      - func : &forward halide.norm.forward, onednn.norm.forward
-        when : not given
-        param : src=x, dst=out, scale, bias, given_mean=None, given_variance=None, mean=saved_mean,
-                variance=saved_variance, groups=None, epsilon, post_ops
-      - func : *forward
-        when : given
-        param : src=x, dst=out, scale, bias, given_mean=mean, given_variance=variance, mean=None,
-                variance=None, groups=None, epsilon, post_ops
+      - func : halide.norm.forward, onednn.norm.forward
+        param : &normalise
+          src=x, dst=out, scale, bias, groups, epsilon, post_ops,
+          given_mean=mean if given else None, given_variance=variance if given else None,
+          mean=None if given else saved_mean, variance=None if given else saved_variance
+    gpu :
+      - {func : gpu.norm.forward, param : *normalise}
   backward : batch_norm_grad
   samples :
     - &batch {x : [3, 8, 4, 5], mean : [8], variance : {shape : [8], between : [0.5, 2]}, scale : [8], bias : [8]}
@@ -50,13 +51,17 @@
   extra_args : bool fuse_with_relu=false
   data_format_tensors : x, out_grad
   post_ops : residual, fuse_with_relu, fuse_activation
-  kernel :
+  sharded : reference.sharded.batch_norm_grad
+  kernel : &gradient_kernels
     cpu :
-      - func : &backward halide.norm.backward, onednn.norm.backward
-        param : src=x, dst=residual and post_ops.activation and out, diff_dst=out_grad, scale, bias,
-                mean=saved_mean, variance=saved_variance, fixed_statistics=given, groups=None, epsilon,
-                activation=post_ops.activation, has_residual=residual is not None, diff_src=x_grad,
-                diff_scale=scale_grad, diff_bias=bias_grad, diff_residual=residual_grad
+      - func : halide.norm.backward, onednn.norm.backward
+        param : &gradients
+          src=x, dst=residual and post_ops.activation and out, diff_dst=out_grad, scale, bias,
+          mean=saved_mean, variance=saved_variance, fixed_statistics=given, groups, epsilon,
+          activation=post_ops.activation, has_residual=residual is not None, diff_src=x_grad,
+          diff_scale=scale_grad, diff_bias=bias_grad, diff_residual=residual_grad
+    gpu :
+      - {func : gpu.norm.backward, param : *gradients}
 
 - op : group_norm
   doc : >
@@ -83,12 +88,7 @@
     given : mean is not None
   reference : reference.norm.group(x, mean, variance, scale, bias, groups, epsilon)
   batch : x, mean, variance, residual, out, saved_mean, saved_variance
-  kernel :
-    cpu :
-      - func : *forward
-        param : src=x, dst=out, scale, bias, given_mean=mean, given_variance=variance,
-                mean=None if given else saved_mean, variance=None if given else saved_variance, groups,
-                epsilon, post_ops
+  kernel : *kernels
   backward : group_norm_grad
   samples :
     - {x : [2, 32, 4, 3], scale : [32], bias : [32], groups : 2, fuse_activation : swish}
@@ -98,10 +98,4 @@
 - op : group_norm_grad
   output : Tensor(x_grad), Tensor(scale_grad), Tensor(bias_grad), Tensor(residual_grad)
   post_ops : residual, fuse_activation
-  kernel :
-    cpu :
-      - func : *backward
-        param : src=x, dst=residual and post_ops.activation and out, diff_dst=out_grad, scale, bias,
-                mean=saved_mean, variance=saved_variance, fixed_statistics=given, groups, epsilon,
-                activation=post_ops.activation, has_residual=residual is not None, diff_src=x_grad,
-                diff_scale=scale_grad, diff_bias=bias_grad, diff_residual=residual_grad
+  kernel : *gradient_kernels

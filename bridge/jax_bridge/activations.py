@@ -62,7 +62,7 @@ def named(name: str, library: Library, alpha: float | None, beta: float | None) 
     if name not in known or not is_activation(known[name]):
         choices = [each for each, op in known.items() if is_activation(op)]
         raise ValueError(
-            f"fuse_activation must name an elementwise op, got {name!r}; {suggestion(name, choices)}"
+            f"fuse_activation must be an elementwise op, got {name!r}; {suggestion(name, choices)}"
         )
     declared = known[name].spec.attributes
     attributes = []

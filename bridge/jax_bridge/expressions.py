@@ -22,7 +22,8 @@ class _References:
 
 
 GLOBALS = {
-    "jax": jax, "jnp": jax.numpy, "lax": jax.lax, "np": np, "math": math, "reference": _References(),
+    "jax": jax, "jnp": jax.numpy, "lax": jax.lax, "np": np, "math": math,
+    "reference": _References(),
 }  # fmt: skip
 
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import collections.abc as _abc
 import typing as _typing
 
 import jax
 
 from jax_bridge import wrapper as _wrapper
-from jax_bridge.layout import CHANNELS_LAST, ArrayLike, OptionalTensor, ShapedTensor
+from jax_bridge.layout import CHANNELS_LAST, ArrayLike, OptionalTensor, ShapedTensor  # noqa: F401
 
 _OPS = _wrapper.BUILTIN
 
@@ -1122,7 +1123,8 @@ def batch_norm(
 
     In `data_format`: x, residual. In `out_format`, which defaults to it: out.
 
-    Implementations, in order of preference: halide.norm.forward, onednn.norm.forward, xla.
+    Implementations, in order of preference: halide.norm.forward, onednn.norm.forward,
+    gpu.norm.forward, xla.
     """
     _call = _wrapper.Invocation(
         _OPS["batch_norm"],
@@ -1182,7 +1184,8 @@ def batch_norm_grad(
     In `data_format`: x, out_grad, residual, out. In `out_format`, which defaults to it: x_grad,
     residual_grad.
 
-    Implementations, in order of preference: halide.norm.backward, onednn.norm.backward, xla.
+    Implementations, in order of preference: halide.norm.backward, onednn.norm.backward,
+    gpu.norm.backward, xla.
     """
     _call = _wrapper.Invocation(
         _OPS["batch_norm_grad"],
@@ -1235,7 +1238,8 @@ def group_norm(
 
     In `data_format`: x, residual. In `out_format`, which defaults to it: out.
 
-    Implementations, in order of preference: halide.norm.forward, onednn.norm.forward, xla.
+    Implementations, in order of preference: halide.norm.forward, onednn.norm.forward,
+    gpu.norm.forward, xla.
     """
     _call = _wrapper.Invocation(
         _OPS["group_norm"],
@@ -1291,7 +1295,8 @@ def group_norm_grad(
     In `data_format`: x, out_grad, residual, out. In `out_format`, which defaults to it: x_grad,
     residual_grad.
 
-    Implementations, in order of preference: halide.norm.backward, onednn.norm.backward, xla.
+    Implementations, in order of preference: halide.norm.backward, onednn.norm.backward,
+    gpu.norm.backward, xla.
     """
     _call = _wrapper.Invocation(
         _OPS["group_norm_grad"],

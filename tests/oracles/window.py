@@ -24,7 +24,7 @@ def sides(paddings, algorithm, sizes, extent, strides):
 
 
 def taps(sizes, outputs, window, strides, dilations, low):
-    """For each tap: its index, the input positions that it reads, and the outputs that they feed."""
+    """For each tap: its index, the inputs that it reads, and the outputs that they feed."""
     for tap in np.ndindex(*window):
         at = [
             np.arange(o) * s + k * d - p

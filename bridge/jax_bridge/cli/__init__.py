@@ -14,7 +14,7 @@ import inspect
 import sys
 from collections.abc import Callable, Sequence
 
-from absl import app, flags
+from absl import app, flags, logging
 
 from ..spec import SpecError
 from ..spec.records import suggestion
@@ -71,6 +71,7 @@ _COMMANDS: dict[str, Callable[..., int]] = {
 
 
 def _main(argv: Sequence[str]) -> int:
+    logging.set_verbosity(logging.WARNING)
     name, *arguments = argv[1:] or [""]
     try:
         if name not in _COMMANDS:

@@ -11,7 +11,7 @@ from .records import POST_OPS, Argument, Spec
 KEYS = (
     "op", "doc", "args", "extra_args", "optional", "no_need_buffer", "output",
     "data_format_tensors", "post_ops", "rank", "expect", "checks", "let", "reference", "derived",
-    "eltwise", "batch", "batch_when", "kernel", "backward", "samples",
+    "eltwise", "batch", "batch_when", "sharded", "kernel", "backward", "samples",
 )  # fmt: skip
 
 #: Names that wrappers and the scope of expressions give another meaning.
@@ -107,6 +107,7 @@ def parse(entry: Node, forward: Spec | None) -> Spec:
         eltwise=sections.eltwise(fields["eltwise"]) if "eltwise" in fields else None,
         batch=names("batch", [*tensors, *outputs], "tensor or output"),
         batch_when=fields["batch_when"].code() if "batch_when" in fields else None,
+        sharded=fields["sharded"].code() if "sharded" in fields else None,
         kernels=section("kernel", sections.kernels),
         backward=fields["backward"].text() if "backward" in fields else None,
         forward=forward.name if forward else None,

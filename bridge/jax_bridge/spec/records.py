@@ -122,6 +122,7 @@ class Spec:
     eltwise: Code | None
     batch: tuple[str, ...]
     batch_when: Code | None
+    sharded: Code | None
     kernels: tuple[Kernel, ...]
     backward: str | None
     forward: str | None
@@ -142,7 +143,7 @@ class Spec:
 
     @property
     def layout_outputs(self) -> tuple[str, ...]:
-        """The outputs that follow `out_format`: the first, and the gradients of laid-out tensors."""
+        """The outputs that follow `out_format`: the first, and laid-out tensors' gradients."""
         if not self.data_format_tensors:
             return ()
         gradients = [f"{name}_grad" for name in self.data_format_tensors]

@@ -7,7 +7,7 @@ from . import signature
 from .nodes import Node
 from .records import Argument, Check, Code, Expectation, Kernel, Sample, SampleTensor, suggestion
 
-PLATFORMS = ("cpu",)
+PLATFORMS = ("cpu", "gpu")
 _DTYPES = (
     "floating", "integer", "bool", "float16", "bfloat16", "float32", "float64", "int8", "uint8",
     "int32",
