@@ -1,6 +1,7 @@
 """Depthwise convolution and its two gradients. See `kernels/onednn/conv.py` for the arguments."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,8 @@ from . import depthwise_spans as spans
 from . import epilogue, pipeline, taps, tasks
 from .depthwise_tiles import CORRELATIONS, WINDOWS
 
-#: A part's float32 sums take at most this many additions, which keeps their error near 1e-6.
-_MOST_TILES_PER_PART = 1024
+#: Rounding errors grow with the length of a part's float32 sums; at this one they are near 1e-6.
+_MOST_TILES_PER_PART = 256
 #: A part has at least this many pixels for each sum that it writes.
 _PIXELS_PER_WEIGHT = 16
 #: The sums of one task leave most of a 32 KiB first-level cache to the data.
@@ -36,7 +37,7 @@ def forward(
     _check(plan, groups, src, weights, dst)
     tables = taps.gathered(window, src.shape[2:], dst.shape[2:])
     phases = spans.forward(window, src.shape[-1], dst.shape[-1])
-    _correlate(plan, src, weights, dst, tables, phases, post_ops)
+    _correlate(plan, src, weights, dst, window, tables, phases, post_ops)
 
 
 @kernel
@@ -55,7 +56,7 @@ def backward_data(
     _check(plan, groups, diff_src, weights, diff_dst)
     tables = taps.scattered(window, diff_src.shape[2:], diff_dst.shape[2:])
     phases = spans.backward(window, diff_src.shape[-1], diff_dst.shape[-1])
-    _correlate(plan, diff_dst, weights, diff_src, tables, phases, post_ops)
+    _correlate(plan, diff_dst, weights, diff_src, window, tables, phases, post_ops)
 
 
 @kernel
@@ -75,47 +76,58 @@ def backward_weights(
     phases = spans.forward(window, src.shape[-1], diff_dst.shape[-1])
     source, given = taps.image(src), taps.image(diff_dst)
     starts = np.arange(source.shape[0])[:, None, None] * source.shape[1]
-    all_rows = np.where(rows.sources >= 0, rows.sources + starts, -1).reshape(
-        -1, rows.sources.shape[1]
-    )
+    all_rows = np.concatenate(np.where(rows.sources >= 0, rows.sources + starts, -1))
     source = source.reshape((1, -1, *source.shape[2:]))
-    given = given.reshape((-1, *given.shape[2:]))
+    given = given.reshape((1, -1, *given.shape[2:]))
 
-    wanted = _by_place(diff_weights)
-    shape = all_rows.shape[1], window.size[-1], groups
-    pieces = spans.cut(phases, given.shape[1], WINDOWS, overlap=False)
-    grids = [_Grid(plan, span.tiled(given), shape) for span in pieces]
-    sums, used = plan.scratch((sum(grid.parts for grid in grids), math.prod(shape))), 0
+    pieces = spans.cut(plan, phases, given, WINDOWS, overlap=False)
+    width = plan.target.lanes if any(span.phase for span in pieces) else _width(plan, groups)
+    shape = all_rows.shape[1], window.size[-1], math.ceil(groups / width), width
+    grids = [_Grid(plan, len(all_rows), span, shape) for span in pieces]
+    sums, used = plan.scratch((sum(grid.parts for grid in grids), *shape)), 0
     for span, grid in zip(pieces, grids, strict=True):
-        name, values = _source(span, source)
-        if not span.phase:
-            values["columns"] = plan.literal(columns.sources[span.written], "int32")
+        if span.phase:
+            name, values = _strip(span.phase, span.tile, source)
+        else:
+            table = plan.literal(columns.sources[span.written], "int32")
+            name, values = f"any_{width}", {"src": source[0], "columns": table}
         pipeline.add(
             plan,
             f"depthwise.weight_sums_{name}",
-            diff_dst=span.tiled(given),
             rows=plan.literal(all_rows, "int32"),
             sums=sums[used : used + grid.parts].reshape((*grid.shape, *shape)),
+            channels=groups,
+            tiles=span.tiles,
+            **_flat("diff_dst", spans.columns(given, span.written)),
             **grid.sizes,
             **values,
         )
         used += grid.parts
-    out = wanted if wanted.is_dense else plan.scratch(wanted.shape)
-    sizes = tasks.sizes(plan, sums.size, blocks=math.ceil(out.size / plan.target.lanes))
-    pipeline.add(plan, "depthwise.total", sums=sums, out=out.reshape((-1,)), **sizes)
-    if out != wanted:
-        pipeline.add(plan, "depthwise.copy", src=out, dst=wanted)
+    _add_up(plan, sums, _by_place(diff_weights))
+
+
+def _add_up(plan: Plan, sums: Tensor, wanted: Tensor) -> None:
+    """`wanted` = the total of (parts, rows, columns, blocks, width), whose last block overlaps."""
+    parts, rows, columns, blocks, width = sums.shape
+    sums = sums.reshape((parts, rows * columns, -1))
+    dense = wanted if wanted.is_dense else plan.scratch(wanted.shape)
+    out = dense.reshape((rows * columns, -1))
+    rest = out.shape[1] % width
+    for chosen in [slice(out.shape[1] - rest)] + [slice(-rest, None)] * bool(rest):
+        sizes = tasks.sizes(plan, sums[..., chosen].size, places=rows * columns, blocks=blocks)
+        pipeline.add(plan, "depthwise.total", sums=sums[..., chosen], out=out[:, chosen], **sizes)
+    if dense != wanted:
+        pipeline.add(plan, "depthwise.copy", src=dense, dst=wanted)
 
 
 class _Grid:
-    """The parts and tasks that sum (rows, tiles, tile, C) to weights of (rows, columns, C)."""
+    """The parts and tasks that sum a span to weights of (rows, columns, blocks, width)."""
 
-    def __init__(self, plan: Plan, data: Tensor, weights: tuple[int, int, int]) -> None:
-        rows, tiles, tile, channels = data.shape
-        places, lanes = weights[0] * weights[1], plan.target.lanes
-        blocks = math.ceil(channels / lanes)
-        slices = math.ceil(blocks / max(1, _SUMS_PER_TASK // (places * lanes)))
-        wanted = tasks.count(plan, data.size * places // 4)
+    def __init__(self, plan: Plan, rows: int, span: spans.Span, weights: tuple[int, ...]) -> None:
+        tiles, tile = span.tiles, span.tile
+        places, (blocks, width) = weights[0] * weights[1], weights[2:]
+        slices = math.ceil(blocks / max(1, _SUMS_PER_TASK // (places * width)))
+        wanted = tasks.count(plan, rows * tiles * tile * blocks * width * weights[0])
         length = max(math.ceil(rows * tiles * slices / wanted), _PIXELS_PER_WEIGHT * places // tile)
         length = min(length, _MOST_TILES_PER_PART)
         across, down = min(tiles, length), min(rows, math.ceil(length / tiles))
@@ -138,18 +150,38 @@ def _check(plan: Plan, groups: int, src: Tensor, weights: Tensor, dst: Tensor) -
     plan.prefer(groups >= plan.target.lanes, "too few channels to fill a vector")
 
 
+def _width(plan: Plan, channels: int) -> int:
+    """For the pipelines that read columns from a table, whose cost four vectors can share."""
+    return tasks.widest((4 * plan.target.lanes, plan.target.lanes, 1), channels)
+
+
 def _by_place(weights: Tensor) -> Tensor:
     """(C, 1, *window) as (depth, height, width, C)."""
     moved = weights[:, 0].transpose((*range(1, weights.ndim - 1), 0))
     return moved[(None,) * (4 - moved.ndim)]
 
 
-def _source(span: spans.Span, image: Tensor) -> tuple[str, dict[str, Any]]:
-    """The end of the name of the pipeline for a span, and how it reads the source."""
-    if not (phase := span.phase):
-        return "any", {"src": image}
-    values = {"src": spans.columns(image, phase.read), "first_column": -phase.low}
-    return f"{len(phase.places)}_{phase.stride}_{span.tile}", values
+def _packed(plan: Plan, weights: Tensor) -> Tensor:
+    """The weights as a dense (rows, columns, C)."""
+    given = _by_place(weights)
+    dense = given if given.is_dense else plan.scratch(given.shape)
+    if dense != given:
+        pipeline.add(plan, "depthwise.copy", src=given, dst=dense)
+    return dense.reshape((-1, *dense.shape[2:]))
+
+
+def _flat(name: str, image: Tensor) -> dict[str, Any]:
+    """(N, rows, columns, C) as the run of memory that holds it, and its strides."""
+    steps = {f"{name}_{axis}_step": step for axis, step in zip("nyx", image.strides, strict=False)}
+    length = 1 + int(np.dot(np.subtract(image.shape, 1), image.strides))
+    return {name: replace(image, shape=(length,), strides=(1,)), **steps}
+
+
+def _strip(phase: spans.Phase, tile: int, image: Tensor) -> tuple[str, dict[str, Any]]:
+    """The end of the name of a tiled pipeline, and how it reads the source."""
+    values = _flat("src", spans.columns(image, phase.read))
+    values |= {"padding": phase.low, "src_columns": len(phase.read)}
+    return f"{len(phase.places)}_{phase.stride}_{tile}", values
 
 
 def _correlate(
@@ -157,42 +189,43 @@ def _correlate(
     src: Tensor,
     weights: Tensor,
     dst: Tensor,
+    window: Window,
     tables: taps.Tables,
     phases: list[spans.Phase],
     post_ops: PostOps,
 ) -> None:
-    weights, lanes = _by_place(weights), plan.target.lanes
-    if not weights.is_dense:
-        pipeline.add(
-            plan, "depthwise.copy", src=weights, dst=(packed := plan.scratch(weights.shape))
-        )
-        weights = packed
-    weights = weights.reshape((-1, *weights.shape[2:]))
+    weights = _packed(plan, weights)
     rows, columns = tables
-    image, width = taps.image(dst), tasks.widest((lanes, 1), dst.shape[1])
+    image = taps.image(dst)
+    pieces = spans.cut(plan, phases, image, CORRELATIONS, overlap=True)
+    tiled = sum(len(span.written) for span in pieces if span.phase)
+    plan.prefer(
+        2 * tiled >= image.shape[2] or max(window.dilations) > 1 or min(window.low) < 0,
+        "no tile fits this dense window",
+    )
     with epilogue.fused(plan, post_ops, dst, taps.image) as finish:
         images = {"dst": image, "residual": finish.pop("residual")}
-        for span in spans.cut(
-            phases if width > 1 else [], image.shape[2], CORRELATIONS, overlap=True
-        ):
-            name, values = _source(span, taps.image(src))
+        for span in pieces:
+            width = plan.target.lanes if span.phase else _width(plan, image.shape[3])
+            views = {key: spans.columns(each, span.written) for key, each in images.items()}
+            shape = views["dst"].shape
             if span.phase:
+                name, values = _strip(span.phase, span.tile, taps.image(src))
+                values |= _flat("dst", views["dst"]) | _flat("residual", views["residual"])
+                values |= {"samples": shape[0], "columns": shape[2]}
                 values["weights"] = spans.columns(weights, span.phase.places)
-                values |= {key: span.tiled(each) for key, each in images.items()}
             else:
-                name += f"_{width}"
-                values["weights"] = weights
+                name, values = f"any_{width}", {"src": taps.image(src), "weights": weights, **views}
                 values["columns"] = plan.literal(columns.sources[span.written], "int32")
                 values["column_places"] = plan.literal(columns.places[span.written], "int32")
-                values |= {key: spans.columns(each, span.written) for key, each in images.items()}
-            shape = spans.columns(image, span.written).shape
             work = math.prod(shape) * weights.shape[0]
+            sizes = tasks.of_image(plan, work, shape, width, span.tile)
             pipeline.add(
                 plan,
                 f"depthwise.correlate_{name}",
                 rows=plan.literal(rows.sources, "int32"),
                 row_places=plan.literal(rows.places, "int32"),
-                **tasks.of_image(plan, work, shape, width, span.tile),
+                **sizes,
                 **values,
                 **finish,
             )

@@ -7,6 +7,7 @@ Columns that no tile can take are left to the pipelines that read their taps fro
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from ..runtime.plan import Plan
 from ..runtime.records import Window
 from ..runtime.tensor import Tensor
 from .depthwise_tiles import TILES, margin
@@ -32,11 +33,9 @@ class Span(NamedTuple):
     tile: int = 1
     phase: Phase | None = None
 
-    def tiled(self, image: Tensor) -> Tensor:
-        """These columns of (..., columns, C), as (..., tiles, tile, C)."""
-        return columns(image, self.written).reshape(
-            (*image.shape[:-2], -1, self.tile, image.shape[-1])
-        )
+    @property
+    def tiles(self) -> int:
+        return -(-len(self.written) // self.tile)
 
 
 def columns(tensor: Tensor, chosen: range) -> Tensor:
@@ -75,12 +74,17 @@ def backward(window: Window, inputs: int, outputs: int) -> list[Phase]:
 
 
 def cut(
-    phases: list[Phase], length: int, compiled: Collection[tuple[int, int]], *, overlap: bool
+    plan: Plan,
+    phases: list[Phase],
+    image: Tensor,
+    compiled: Collection[tuple[int, int]],
+    *,
+    overlap: bool,
 ) -> list[Span]:
-    """Spans that cover `length` columns. With `overlap`, some may be written twice."""
+    """Spans that cover the columns of `image`. With `overlap`, a last tile may repeat some."""
     spans = [span for phase in phases for span in _cut(phase, compiled, overlap)]
-    if all(span.tile == 1 for span in spans):
-        return [Span(range(length))]
+    if image.shape[-1] < plan.target.lanes or not any(span.phase for span in spans):
+        return [Span(range(image.shape[-2]))]
     return [span for span in spans if span.written]
 
 
@@ -98,14 +102,11 @@ def _cut(phase: Phase, compiled: Collection[tuple[int, int]], overlap: bool) -> 
         return Span(written[first:last], tile, phase._replace(low=low - first * stride))
 
     def choices(tile: int) -> Iterator[list[Span]]:
-        middle = end - (end - start) % tile
+        middle = end if overlap else end - (end - start) % tile
         yield [tiles(start, middle, tile), Span(written[middle:end])]
-        for last in fitting:
-            if overlap and last >= end - middle:
-                yield [tiles(start, middle, tile), tiles(end - last, end, last)]
-            elif last <= end - middle:
-                rest = Span(written[middle + last : end])
-                yield [tiles(start, middle, tile), tiles(middle, middle + last, last), rest]
+        for last in (each for each in fitting if each <= end - middle):
+            rest = Span(written[middle + last : end])
+            yield [tiles(start, middle, tile), tiles(middle, middle + last, last), rest]
 
     yield Span(written[:start])
     yield from min((spans for tile in fitting for spans in choices(tile)), key=_cost)
@@ -115,7 +116,7 @@ def _cut(phase: Phase, compiled: Collection[tuple[int, int]], overlap: bool) -> 
 def _cost(spans: list[Span]) -> float:
     """Each further span also pays for reading the rows again, about as much as a short tile."""
     return sum(
-        len(span.written) * (1 + _TILE_COST / span.tile if span.phase else _TABLE_COST) + min(TILES)
+        span.tiles * (span.tile + _TILE_COST if span.phase else _TABLE_COST) + min(TILES)
         for span in spans
         if span.written
     )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -60,7 +61,7 @@ def _tensors(
 @contextmanager
 def fused(
     plan: Plan, post_ops: PostOps, dst: Tensor, view: Callable[[Tensor], Tensor]
-) -> Iterator[dict[str, Tensor | float]]:
+) -> Iterator[dict[str, Any]]:
     """Yields the epilogue's arguments for a pipeline that writes `view(dst)`, channels last.
 
     A smooth activation gets a pass of its own after the block.

@@ -6,6 +6,11 @@ from ..runtime.tensor import Tensor
 from . import epilogue, pipeline, sums, tasks
 
 
+def serves(plan: Plan, src: Tensor, groups: int | None) -> bool:
+    """Whether a norm is over rows that fill a vector."""
+    return src.ndim == 2 and groups == 1 and src.shape[1] >= plan.target.lanes
+
+
 def forward(
     plan: Plan,
     src: Tensor,

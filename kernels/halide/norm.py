@@ -7,6 +7,7 @@ the data: one for sums, and one that writes the result.
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from .epilogue import filled
 
 #: The forms of activation that are compiled into the passes over the data.
 _FUSED = ("linear", "swish")
+#: The sums of a sample take as many bytes as this many of its rows.
+_FEWEST_ROWS = 4
 
 
 @kernel
@@ -45,7 +48,7 @@ def forward(
     plan.require(bool(given_mean) == bool(given_variance), "only one statistic is given")
     norm = _Norm.of(plan, src, groups)
     mean, variance = norm.statistic(given_mean or mean), norm.statistic(given_variance or variance)
-    if not given_mean and src.ndim == 2 and groups == 1:
+    if not given_mean and layer_norm.serves(plan, src, groups):
         steps = PostOps(scale, bias, residual, activation)
         return layer_norm.forward(plan, src, dst, mean[:, 0], variance[:, 0], epsilon, steps)
     if not given_mean:
@@ -94,7 +97,7 @@ def backward(
     if diff_residual or (has_residual and activation):
         diff_dst = _undo_activation(norm, activation, dst, diff_dst, diff_residual)
         activation = None
-    if not (fixed_statistics or activation) and src.ndim == 2 and groups == 1:
+    if not (fixed_statistics or activation) and layer_norm.serves(plan, src, groups):
         return layer_norm.backward(
             plan,
             scale or filled(plan, 1, src.shape[1:]),
@@ -153,7 +156,12 @@ class _Norm:
     def of(cls, plan: Plan, src: Tensor, groups: int | None) -> "_Norm":
         samples, channels = src.shape[0] if groups else 1, src.shape[1]
         plan.require(channels % (groups or 1) == 0, "the groups do not divide the channels")
-        return cls(plan, (samples, src.size // (samples * channels), channels), groups or channels)
+        rows = src.size // (samples * channels)
+        plan.prefer(
+            rows >= _FEWEST_ROWS or samples == 1 or layer_norm.serves(plan, src, groups),
+            "the sums of each sample would outweigh its data",
+        )
+        return cls(plan, (samples, rows, channels), groups or channels)
 
     def view(self, tensor: Tensor) -> Tensor:
         view = tensor.channels_last().reshape(self.shape)
@@ -171,7 +179,7 @@ class _Norm:
         centre: Tensor | None = None,
         factor: Tensor | None = None,
         bias: Tensor | None = None,
-    ) -> dict[str, Tensor]:
+    ) -> dict[str, Any]:
         """The arguments for `(src - centre) * factor + bias`."""
         samples, _, channels = self.shape
         return {

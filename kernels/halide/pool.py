@@ -60,6 +60,7 @@ def backward(
         chosen = plan.scratch(given.shape, "int32")
         _gather(plan, "first_maximum", taps.image(src), chosen, taps.gathered(*geometry))
         return _gather(plan, "route", given, wanted, tables, chosen=chosen)
+    plan.prefer(given.shape[-1] >= plan.target.lanes, "too few channels to fill a vector")
     rows, columns = _shares(plan, *geometry, exclusive)
     weights = _weights(plan, tables, rows[tables[0].sources], columns[tables[1].sources])
     _gather(plan, "weighted_sum", given, wanted, tables, **weights)
@@ -114,7 +115,7 @@ def _gather(
     plan: Plan, name: str, src: Tensor, dst: Tensor, tables: taps.Tables, **values: Tensor
 ) -> None:
     lanes = plan.target.lanes
-    width = tasks.widest((4 * lanes, lanes, 1), dst.shape[-1])
+    width = tasks.widest((4 * lanes, lanes, 4, 1), dst.shape[-1])
     pipeline.add(
         plan,
         f"pool.{name}_{width}",

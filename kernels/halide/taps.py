@@ -11,7 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..runtime.records import Window
-from ..runtime.tensor import Tensor
+from ..runtime.tensor import Decline, Tensor
+
+#: A table this large takes about a second to make.
+_MOST_ENTRIES = 2**24
 
 
 class Taps(NamedTuple):
@@ -32,6 +35,7 @@ def image(tensor: Tensor) -> Tensor:
 
 def positions(window: Window, axis: int, outputs: int) -> np.ndarray:
     """The input position under each place of each window along one axis, padding included."""
+    _check_size(outputs * window.size[axis])
     starts = np.arange(outputs) * window.strides[axis] - window.low[axis]
     return starts[:, None] + np.arange(window.size[axis]) * window.dilations[axis]
 
@@ -45,6 +49,11 @@ def scattered(window: Window, inputs: Sequence[int], outputs: Sequence[int]) -> 
     """The windows over each input."""
     axes = zip(_axes(window, inputs, outputs), inputs, strict=True)
     return _row_and_column([_inverse(*each) for each in axes], outputs, window.size)
+
+
+def _check_size(entries: int) -> None:
+    if entries > _MOST_ENTRIES:
+        raise Decline("too many window positions to list")
 
 
 def _axes(window: Window, inputs: Sequence[int], outputs: Sequence[int]) -> list[Taps]:
@@ -78,5 +87,6 @@ def _row_and_column(axes: Sequence[Taps], lengths: Sequence[int], sizes: Sequenc
 
 def _product(outer: np.ndarray, inner: np.ndarray, length: int) -> np.ndarray:
     """Row-major indices for every pair of entries."""
+    _check_size(outer.size * inner.size)
     pairs = outer[:, None, :, None] * length + inner[:, None, :]
     return pairs.reshape(math.prod(pairs.shape[:2]), -1)

@@ -22,6 +22,8 @@ class Epilogue:
 
     def __call__(self, y: hl.Expr, channel: hl.Expr, *position: hl.Expr) -> hl.Expr:
         """The value to store for the result `y` at `[channel, *position]`."""
-        return self.activate(
-            y * self.scale[channel] + self.bias[channel] + self.residual[(channel, *position)]
-        )
+        return self.apply(y, channel, self.residual[(channel, *position)])
+
+    def apply(self, y: hl.Expr, channel: hl.Expr, residual: hl.Expr) -> hl.Expr:
+        """The same, for a caller that reads `self.residual` in a way of its own."""
+        return self.activate(y * self.scale[channel] + self.bias[channel] + residual)

@@ -10,7 +10,7 @@ from . import Pipeline
 from .epilogue import Epilogue
 from .floats import tensors
 from .norm import inverse_deviation, mean_and_variance
-from .sums import c, n, partial_sums
+from .sums import c, k, n, partial_sums
 from .tasks import parallelize, side_by_side
 
 
@@ -18,42 +18,47 @@ def pipelines(target: Target) -> dict[str, Callable[[], Pipeline]]:
     return {each.__name__: partial(each, target) for each in (forward, gradient, gradient_sums)}
 
 
-class _RowMeans:
-    """The means over a row of the two `terms(channel)`, in float64."""
+def _row_means(
+    target: Target, length: hl.Expr, terms: Callable[[hl.Expr], list[hl.Expr]], row: hl.Func
+) -> list[hl.Expr]:
+    """The means of the two `terms(channel)` in float64, for use in `row[n]`.
 
-    def __init__(self, length: hl.Expr, terms: Callable[[hl.Expr], list[hl.Expr]]) -> None:
-        self._channel = hl.RDom([(0, length)]).x
-        self._sums = sums = hl.Func("sums")
-        sums[n] = (hl.f64(0), hl.f64(0))
-        sums[n] = tuple(sums[n][i] + hl.f64(term) for i, term in enumerate(terms(self._channel)))
-        self.values = [sums[n][i] * (1 / hl.f64(length)) for i in range(2)]
+    Each lane keeps a sum of its own. A row is at least one vector long.
+    """
+    lane, width = hl.Var("lane"), target.lanes
+    whole, across = hl.RDom([(0, (length - 1) // width)]), hl.RDom([(0, width)])
+    lanes, sums = hl.Func("lanes"), hl.Func("sums")
+    last = length - width + lane  # the last vector moves back, and skips what others will add
+    mine = last >= (length - 1) // width * width
+    lanes[lane, k, n] = hl.select(mine, hl.f64(hl.mux(k, terms(last))), hl.f64(0))
+    lanes[lane, k, n] += hl.f64(hl.mux(k, terms(whole.x * width + lane)))
+    sums[k, n] = hl.f64(0)
+    sums[k, n] += lanes[across.x, k, n]
 
-    def compute_at(self, target: Target, func: hl.Func) -> None:
-        """One running sum for each lane, added up at the end of the row."""
-        outer, inner, lane = hl.RVar("outer"), hl.RVar("inner"), hl.Var("lane")
-        update = self._sums.compute_at(func, n).update()
-        update.split(self._channel, outer, inner, target.lanes, hl.TailStrategy.GuardWithIf)
-        lanes = update.rfactor(inner, lane).compute_at(func, n).vectorize(lane)
-        lanes.update().reorder(lane, outer).vectorize(lane)
-        self._sums.update().atomic().vectorize(inner)  # a sum across lanes; no thread shares it
+    lanes.compute_at(row, n).vectorize(lane).unroll(k)
+    lanes.update().reorder(lane, k, whole.x).vectorize(lane).unroll(k)
+    sums.compute_at(row, n).unroll(k)
+    sums.update().unroll(k).atomic().vectorize(across.x)  # across lanes; no thread shares it
+    return [sums[index, n] * (1 / hl.f64(length)) for index in range(2)]
 
 
 def forward(target: Target) -> Pipeline:
     (src,), epilogue = tensors(2, "src"), Epilogue(2)
     epsilon = hl.Param(hl.Float(32), "epsilon")
-    moments = _RowMeans(
-        src.dim(0).extent(), lambda at: [value := hl.f64(src[at, n]), value * value]
-    )
     row, dst, mean, variance = (hl.Func(name) for name in ("row", "dst", "mean", "variance"))
-    centre, spread = mean_and_variance(*moments.values)
+
+    def moments(channel: hl.Expr) -> list[hl.Expr]:
+        value = hl.f64(src[channel, n])
+        return [value, value * value]
+
+    centre, spread = mean_and_variance(*_row_means(target, src.dim(0).extent(), moments, row))
     row[n] = (centre, spread, inverse_deviation(spread, epsilon))
     mean[n], variance[n] = row[n][0], row[n][1]
     dst[c, n] = epilogue(hl.strict_float(src[c, n] - row[n][0]) * row[n][2], c, n)
 
-    dst.vectorize(c, target.lanes, hl.TailStrategy.GuardWithIf)
+    dst.vectorize(c, target.lanes, hl.TailStrategy.ShiftInwards)
     sizes = side_by_side([dst, mean, variance], n)
-    row.compute_at(dst, n)
-    moments.compute_at(target, dst)
+    row.compute_at(dst, n).bound_storage(n, 1)
     outputs = {"dst": dst, "mean": mean, "variance": variance}
     return Pipeline([src, epsilon, *epilogue.inputs, *sizes], outputs)
 
@@ -80,17 +85,15 @@ def gradient(target: Target) -> Pipeline:
         g = saved.diff_dst[channel, n] * scale[channel]
         return [g, g * saved.normalized(channel, n)]
 
-    means = _RowMeans(scale.dim(0).extent(), terms)
     row, diff_src = hl.Func("row"), hl.Func("diff_src")
-    row[n] = tuple(map(hl.f32, means.values))
+    row[n] = tuple(map(hl.f32, _row_means(target, scale.dim(0).extent(), terms, row)))
     indirect = row[n][0] + row[n][1] * saved.normalized(c, n)
     diff_src[c, n] = (terms(c)[0] - indirect) * saved.inverse[n]
 
-    diff_src.vectorize(c, target.lanes, hl.TailStrategy.GuardWithIf)
+    diff_src.vectorize(c, target.lanes, hl.TailStrategy.ShiftInwards)
     sizes = parallelize(diff_src, samples=n)
     for func in (row, saved.inverse):
         func.compute_at(diff_src, n)
-    means.compute_at(target, diff_src)
     return Pipeline([*saved.inputs, scale, *sizes], {"diff_src": diff_src})
 
 

@@ -17,7 +17,7 @@ def pipelines(target: Target) -> dict[str, Callable[[], Pipeline]]:
     return {
         f"{define.__name__}_{width}": partial(define, width)
         for define in (maximum, weighted_sum, first_maximum, route)
-        for width in {4 * target.lanes, target.lanes, 1}
+        for width in {4 * target.lanes, target.lanes, 4, 1}
     }
 
 
