@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,11 @@ from ..runtime.records import PostOps, Window
 from ..runtime.tensor import Decline, Tensor
 from . import direct_blocking as blocking
 from . import epilogue, panels, pipeline
-from .panels import ceil_divide
+from .costs import ceil_divide
+from .tasks import ELEMENTS_PER_TASK
+
+#: Weights that more strips than this read are worth copying into panels on every call.
+_STRIPS_TO_PACK = 16
 
 
 @kernel
@@ -90,7 +94,11 @@ def backward_weights(
     patches, diff = _patches(plan, src, window, diff_dst.shape[2:]), _pixels(diff_dst)
     memory = panels.flat(patches)
     corners, runs, length = _runs(patches, memory)
-    best = blocking.for_gradient(plan, diff.shape[0], len(runs), length, diff.shape[1])
+    pixels, channels = diff.shape
+    best = min(blocking.gradients(plan, pixels, len(runs), length, channels), default=None)
+    if not best:
+        raise Decline("too few channels in a row of the window")
+    chunk_size = best.turns * best.block.unroll
     places = panels.cover(length, best.block.rows, len(runs))
     starts = np.add.outer(runs, np.arange(length)).ravel()[places[:: best.block.rows]]
     with panels.summed(plan, diff_weights, best.block, places, best.parts) as dst:
@@ -101,11 +109,20 @@ def backward_weights(
             diff=diff,
             dst=dst,
             starts=plan.literal(starts, "int32"),
-            **_offsets(plan, "sources", corners, memory, best.chunk_size),
-            chunk_size=best.chunk_size,
+            **_offsets(plan, "sources", corners, memory, chunk_size),
+            turns=best.turns,
             chunks=best.chunks,
-            strips=best.rows,
+            strips=best.strips,
             panels=best.panels,
+            **panels.lookahead(
+                plan,
+                pixels,
+                chunk_size,
+                best.turns * best.strips * best.panels,
+                best.turns,
+                src=memory if best.strips == len(starts) and _is_stream(patches, memory) else None,
+                diff=diff if best.panels == dst.shape[1] else None,
+            ),
         )
 
 
@@ -171,7 +188,7 @@ def _padded(plan: Plan, image: Tensor, low: Sequence[int], ends: Sequence[int]) 
         front=front,
         top=top,
         left=left * channels,
-        lines_per_task=ceil_divide(panels.ELEMENTS_PER_TASK, grown[-1] * channels),
+        lines_per_task=ceil_divide(ELEMENTS_PER_TASK, grown[-1] * channels),
     )
     return padded.channels_first()
 
@@ -208,6 +225,11 @@ def _runs(patches: Tensor, memory: Tensor) -> tuple[Tensor, np.ndarray, int]:
     return corners, panels.offsets(one[..., 0], memory), one.shape[-1]
 
 
+def _is_stream(patches: Tensor, memory: Tensor) -> bool:
+    """Whether windows read most of the memory that they span."""
+    return 2 * patches.size > memory.size
+
+
 def _offsets(
     plan: Plan, name: str, corners: Tensor, memory: Tensor, ahead: int, unit: int = 1
 ) -> dict[str, Tensor | int]:
@@ -226,7 +248,7 @@ def _multiply(
     weights: Tensor,
     part: Tensor,
     dst: Tensor,
-    finish: dict[str, Tensor | float],
+    finish: dict[str, Any],
 ) -> None:
     """`part = finish(patches times weights)`, where `part` is some of the pixels of `dst`."""
     channels, pixels, has_taps = dst.shape[1], part[:, 0].size, weights.size > 0
@@ -236,14 +258,22 @@ def _multiply(
         patches = zeros[0].broadcast_to((*part[:, 0].shape, *weights.shape[1:]))
     memory = panels.flat(patches)
     corners, runs, length = _runs(patches, memory)
-    best = blocking.for_product(plan, pixels, weights)
+    best = min(blocking.products(plan, pixels, len(runs), length, channels))
     block = best.block
-    packed = None if best.packs else panels.in_place(weights, block)
+    packed = (
+        None
+        if weights.is_constant or pixels > _STRIPS_TO_PACK * block.rows
+        else panels.in_place(weights, block)
+    )
     packed = packed or panels.pack(plan, weights, block)
+    unroll = 1 if length % block.unroll else block.unroll
+    loop = length // unroll
+    once = packed if best.strips * block.rows >= pixels and packed.is_dense else None
+    is_whole = part.size == dst.size and best.panels == packed.shape[0]
     ahead = best.bands * best.strips * block.rows
     pipeline.add(
         plan,
-        f"direct.convolve_{block.name}",
+        f"direct.convolve_{block.name}_{unroll}",
         src=memory,
         weights=packed.reshape((-1, len(runs), length, block.vectors, block.lanes)),
         dst=_pixels(dst),
@@ -256,4 +286,18 @@ def _multiply(
         bands=best.bands,
         panels=best.panels,
         **finish,
+        **panels.lookahead(
+            plan, packed.shape[0], 1, best.strips * len(runs) * loop, loop, weights=once
+        ),
+        **panels.lookahead(
+            plan,
+            pixels,
+            best.strips * block.rows,
+            best.strips * best.panels * len(runs) * loop,
+            loop,
+            lead=part.shape[-1] if len(runs) > 1 else 0,
+            src=memory if _is_stream(patches, memory) else None,
+            dst=dst if is_whole else None,
+            residual=finish["residual"] if is_whole else None,
+        ),
     )

@@ -1,66 +1,99 @@
+"""Chooses how the pipelines of `pipelines.direct` cut their work."""
+
+import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from ..runtime.plan import Plan
+from . import costs
 from .blocks import Block, blocks
-from .panels import ceil_divide, shares
+from .costs import FAR, ceil_divide, share
 
-FORCE = None
+#: Pixels in a chunk: a panel of them fills the first-level cache, and repays adding up its sums.
+_CHUNK = 192
 
 
 class Product(NamedTuple):
+    """The arguments of `convolve`."""
+
     cycles: float
     block: Block
-    packs: bool
     strips: int
     bands: int
     panels: int
 
 
 class Gradient(NamedTuple):
+    """The arguments of `gradient`."""
+
     cycles: float
     block: Block
     parts: int
     chunks: int
-    chunk_size: int
-    rows: int
+    turns: int
+    strips: int
     panels: int
 
 
-def for_product(plan, pixels, weights):
-    if FORCE:
-        return FORCE
-    k = weights.shape[0]
-    b = min(
-        blocks(plan.target, "direct"),
-        key=lambda b: (
-            ceil_divide(k, b.columns)
-            * b.columns
-            * ceil_divide(pixels, b.rows)
-            * b.rows
-            * (1 + 0.1 / b.vectors)
-        ),
-    )
-    n = ceil_divide(k, b.columns)
-    st = ceil_divide(pixels, b.rows)
-    if pixels > k:
-        return Product(0, b, True, next(shares(st, 8)), 1, n)
-    return Product(0, b, True, next(shares(st, 40)), 1, 1)
+def products(plan: Plan, pixels: int, runs: int, length: int, channels: int) -> Iterator[Product]:
+    """Ways to multiply `runs * length` values of each pixel into `channels` results."""
+    room, depth = costs.room(plan), runs * length
+    for block in blocks(plan.target, "direct"):
+        all_strips, all_panels = (
+            ceil_divide(pixels, block.rows),
+            ceil_divide(channels, block.columns),
+        )
+        one = depth * costs.step(block) + 80 + 3 * block.rows * block.vectors
+        for panels in costs.shares(all_panels):
+            across, weights = ceil_divide(all_panels, panels), panels * block.columns * depth
+            for size, most in itertools.product(costs.cuts(plan, all_strips, across), (4, 8, 64)):
+                strips = share(size, min(most, max(4, room / 2 / (block.rows * depth))))
+                bands, rows = ceil_divide(size, strips), strips * block.rows
+                down = ceil_divide(all_strips, bands * strips)
+                if block.columns * depth > 1.5 * room:
+                    reads = size
+                elif weights > room:
+                    reads = bands
+                else:  # a thread's later tasks find them in cache, if they take the same panels
+                    reads = 1 / ceil_divide(down, plan.threads)
+                compute = bands * strips * panels * one
+                sources = bands * rows * min(depth, length * 2)  # windows overlap
+                results = bands * rows * panels * block.columns
+                cycles = costs.overlapped(compute, (weights * reads + sources + results) * FAR)
+                # The core waits for whatever no lookahead has fetched.
+                if down * bands > 1:
+                    cycles += weights / down * FAR
+                if across > 1 or not costs.can_prefetch(plan, rows * channels):
+                    cycles += results * FAR
+                cycles = costs.parallel(plan, down * across, cycles)
+                yield Product(cycles, block, strips, bands, panels)
 
 
-def for_gradient(plan, pixels, runs, length, k):
-    if FORCE:
-        return FORCE
-    b = min(
-        blocks(plan.target, "direct_gradient"),
-        key=lambda b: ceil_divide(k, b.columns) * b.columns * (1 + 0.1 / b.vectors),
-    )
-    parts = 2 if pixels > k * 4 else 1
-    ch = ceil_divide(pixels, parts * 130)
-    return Gradient(
-        0,
-        b,
-        parts,
-        ch,
-        ceil_divide(pixels, parts * ch),
-        next(shares(runs * ceil_divide(length, b.rows), 32)),
-        next(shares(ceil_divide(k, b.columns), 8)),
-    )
+def gradients(plan: Plan, pixels: int, runs: int, length: int, channels: int) -> Iterator[Gradient]:
+    """Ways to sum the products of `runs * length` rows and `channels` columns over pixels."""
+    room = costs.room(plan)
+    for block in blocks(plan.target, "direct_gradient"):
+        if block.rows > length:
+            continue
+        all_strips = runs * ceil_divide(length, block.rows)
+        all_panels = ceil_divide(channels, block.columns)
+        total = all_strips * block.rows * all_panels * block.columns
+        for strips, panels in costs.rectangles(all_strips, all_panels):
+            tasks = ceil_divide(all_strips, strips) * ceil_divide(all_panels, panels)
+            rows, columns = strips * block.rows, panels * block.columns
+            for size in costs.cuts(plan, pixels, tasks):
+                chunk_size = share(size, min(_CHUNK, max(32, room / (rows + columns))))
+                turns = ceil_divide(chunk_size, block.unroll)
+                chunk_size = turns * block.unroll
+                chunks = ceil_divide(size, chunk_size)
+                parts = ceil_divide(pixels, chunks * chunk_size)
+                one = chunk_size * costs.step(block) + 40 + 2 * block.rows * block.vectors
+                copy = 3 * strips + 2 * panels * block.vectors + 10
+                copy += (rows + columns) * FAR * (0.25 if tasks == 1 else 1)
+                resident = rows * columns + (rows + columns) * chunk_size <= room
+                sums = rows * columns * FAR * (1 if resident else chunks)
+                cycles = chunks * (strips * panels * one + chunk_size * copy) + sums
+                cycles = costs.parallel(plan, tasks * parts, cycles) + costs.summing(
+                    plan, total, parts, channels % block.columns == length % block.rows == 0
+                )
+                yield Gradient(cycles, block, parts, chunks, turns, strips, panels)

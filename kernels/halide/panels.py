@@ -1,4 +1,4 @@
-"""Lays weights out as the panels that the matrix product reads, and splits work into tasks."""
+"""The memory that `pipelines.gemm` reads and writes: weights as panels, and flat streams."""
 
 import math
 from collections.abc import Iterator
@@ -11,27 +11,11 @@ from ..runtime.plan import Plan
 from ..runtime.tensor import Tensor
 from . import pipeline
 from .blocks import Block
+from .costs import can_prefetch, ceil_divide, room
+from .tasks import ELEMENTS_PER_TASK
 
-#: A copy of this many elements takes several times as long as handing it to a thread.
-ELEMENTS_PER_TASK = 16384
-
-
-def ceil_divide(number: int, divisor: int) -> int:
-    return -(-number // divisor)
-
-
-def shares(count: int, most: int | None = None) -> Iterator[int]:
-    """Each size, up to `most`, that cuts `count` things into some number of even pieces."""
-    size = min(count, most or count)
-    while size:
-        size = ceil_divide(count, ceil_divide(count, size))
-        yield size
-        size -= 1 + size // 16  # sizes this close cost the same
-
-
-def rounds(plan: Plan, tasks: int) -> float:
-    """How many tasks' time a parallel loop takes. Threads drift apart, so small tasks are best."""
-    return ceil_divide(tasks, plan.threads) + (0.1 if plan.threads > 1 else 0)
+#: Floats in a cache line.
+_LINE = 16
 
 
 def flat(tensor: Tensor) -> Tensor:
@@ -49,6 +33,32 @@ def offsets(tensor: Tensor, within: Tensor) -> np.ndarray:
     return found.ravel()
 
 
+def lookahead(
+    plan: Plan,
+    units: int,
+    batch: int,
+    turns: int,
+    loop: int,
+    lead: float = 0,
+    **streams: Tensor | None,
+) -> dict[str, Tensor | float]:
+    """The arguments of `pipelines.gemm.Lookahead`, for tensors that hold `units` units of work.
+
+    A `batch` of units takes `turns` turns, of loops that are `loop` turns long. Tensors that are
+    absent, small enough to be in cache already, or too large per batch, are not fetched.
+    """
+    values: dict[str, Tensor | float] = {}
+    for name, tensor in streams.items():
+        memory = flat(tensor or plan.literal([0]))
+        pitch = memory.size / units
+        if memory.size <= room(plan) or not can_prefetch(plan, pitch * batch):
+            pitch = 0
+        rate = min(_LINE, math.ceil(pitch * batch / turns), (memory.size - 1) // loop)
+        fields = {"stream": memory, "pitch": pitch, "lead": int(lead * pitch), "rate": rate}
+        values |= {f"{name}_{field}": value for field, value in fields.items()}
+    return values
+
+
 def in_place(weights: Tensor, block: Block) -> Tensor | None:
     """(O, I, *window) weights seen as (panel, *window, I, vector, lane), if they lie that way."""
     if (
@@ -60,11 +70,18 @@ def in_place(weights: Tensor, block: Block) -> Tensor | None:
     return cut.transpose((0, *range(4, cut.ndim), 3, 1, 2))
 
 
-def pack(plan: Plan, weights: Tensor, block: Block) -> Tensor:
-    """Copies (O, I, *window) weights to dense (panel, *window, I, vector, lane)."""
+def pack(plan: Plan, weights: Tensor, block: Block, taps_inside: bool = False) -> Tensor:
+    """Copies (O, I, *window) weights to (panel, *window, I, vector, lane).
+
+    That is their order in memory, unless `taps_inside` puts the window after I.
+    """
     channels, depth, *window = weights.shape
     count = ceil_divide(channels, block.columns)
-    packed = plan.scratch((count, *window, depth, block.vectors, block.lanes))
+    taps, row = math.prod(window), (block.vectors, block.lanes)
+    if taps_inside:
+        packed = plan.scratch((count, depth, taps, *row)).swapaxes(1, 2)
+    else:
+        packed = plan.scratch((count, taps, depth, *row))
     src = flat(weights)
     k_stride, c_stride = weights.strides[:2]
     pipeline.add(
@@ -76,9 +93,9 @@ def pack(plan: Plan, weights: Tensor, block: Block) -> Tensor:
         k_stride=k_stride,
         c_stride=c_stride,
         vectors=block.vectors,
-        dst=packed.reshape((count, -1, *packed.shape[-3:])),
+        dst=packed,
     )
-    return packed
+    return packed.reshape((count, *window, depth, *row))
 
 
 @contextmanager

@@ -1,23 +1,21 @@
-"""3x3 convolutions by Winograd's F(4x4, 3x3), which takes a quarter of the multiplications.
+"""3x3 and 5x5 convolutions by Winograd's method, with as few as a quarter of the products.
 
 The arguments are those of `onednn.conv`.
 """
 
-import math
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Sequence
+from functools import partial
 
 from ..runtime.plan import Plan, kernel
 from ..runtime.records import PostOps, Window
 from ..runtime.tensor import Tensor
-from . import epilogue, panels, pipeline
-from .blocks import Block, blocks
-from .panels import ceil_divide, shares
+from . import direct_blocking, epilogue, panels, pipeline
+from . import winograd_blocking as blocking
+from .blocks import SCHEMES, UNROLL, Scheme, variants
 
-_TILE, _POINTS = 4, 6
 #: With fewer channels the transforms cost more than the multiplications they save.
 _LEAST_CHANNELS = 16
-FORCE = None
+_SLOWER = "the transforms would cost more than they save"
 
 
 @kernel
@@ -33,8 +31,8 @@ def forward(
     post_ops: PostOps,
 ) -> None:
     """`dst = post_ops(conv(src, weights))`."""
-    _check(plan, src, weights, dst, window, groups, exact)
-    _convolve(plan, src, weights, dst, window.low, post_ops)
+    schemes = _schemes(plan, src, weights, dst, window, groups, exact)
+    _convolve(plan, schemes, src, weights, dst, window.low, post_ops)
 
 
 @kernel
@@ -50,9 +48,10 @@ def backward_data(
     post_ops: PostOps,
 ) -> None:
     """`diff_src = post_ops(the gradient of conv to its source)`: a conv with mirrored weights."""
-    _check(plan, diff_src, weights, diff_dst, window, groups, exact)
+    schemes = _schemes(plan, diff_src, weights, diff_dst, window, groups, exact)
+    low = [size - 1 - low for size, low in zip(window.size, window.low, strict=True)]
     mirrored = weights.swapaxes(0, 1)[:, :, ::-1, ::-1]
-    _convolve(plan, diff_dst, mirrored, diff_src, [2 - low for low in window.low], post_ops)
+    _convolve(plan, schemes, diff_dst, mirrored, diff_src, low, post_ops)
 
 
 @kernel
@@ -67,95 +66,91 @@ def backward_weights(
     exact: bool,
 ) -> None:
     """`diff_weights = the gradient of conv to its weights`."""
-    _check(plan, src, diff_weights, diff_dst, window, groups, exact)
-    block, depth = blocks(plan.target, "winograd_gradient")[0], src.shape[1]
-    block, parts, size, gs, ps = FORCE or (
-        block,
-        2,
-        64,
-        min(4, ceil_divide(depth, 16)),
-        ceil_divide(diff_dst.shape[1], block.columns),
-    )
-    chunks = ceil_divide(_tiles(diff_dst), parts * size)
-    size = ceil_divide(_tiles(diff_dst), parts * chunks)
-    places = panels.cover(depth, block.lanes, 9)
-    with panels.summed(plan, diff_weights, block, places, parts) as dst:
+    schemes = _schemes(plan, src, diff_weights, diff_dst, window, groups, exact)
+    scheme = schemes[0]
+    best = min(blocking.gradients(plan, scheme, diff_weights, diff_dst))
+    block = best.block
+    (channels, depth, size, _), pixels = diff_weights.shape, diff_dst[:, 0].size
+    direct = direct_blocking.gradients(plan, pixels, size, size * depth, channels)
+    plan.prefer(best.cycles < min(direct).cycles, _SLOWER)
+    places = panels.cover(depth, block.lanes, size**2)
+    turns = best.panels * best.groups * scheme.points**2 * block.lanes // block.rows
+    with panels.summed(plan, diff_weights, block, places, best.parts) as dst:
         pipeline.add(
             plan,
-            f"winograd_gradient.sum_{block.name}",
+            f"winograd_gradient.sum_{scheme.name}_{block.name}",
             src=src.channels_last(),
             diff=diff_dst.channels_last(),
-            dst=dst.reshape((*dst.shape[:2], 3, 3, -1, *dst.shape[3:])),
+            dst=dst.reshape((*dst.shape[:2], size, size, -1, *dst.shape[3:])),
             top=window.low[0],
             left=window.low[1],
-            chunk_size=size,
-            chunks=chunks,
-            groups=gs,
-            panels=ps,
+            turns=best.turns,
+            chunks=best.chunks,
+            groups=best.groups,
+            panels=best.panels,
+            **panels.lookahead(
+                plan,
+                blocking.tiles(diff_dst, scheme),
+                best.turns * UNROLL,
+                best.turns * turns,
+                best.turns,
+                lead=diff_dst.shape[3] / scheme.tile,
+                src=src if best.groups * block.lanes >= depth else None,
+                diff=diff_dst if best.panels == dst.shape[1] else None,
+            ),
         )
 
 
-def _check(
+def _schemes(
     plan: Plan, src: Tensor, weights: Tensor, dst: Tensor, window: Window, groups: int, exact: bool
-) -> None:
+) -> list[Scheme]:
+    """The schemes that serve a convolution. Declines if there are none."""
     plan.require(not exact, "Winograd rounds more than the highest precision allows")
-    plan.require(
-        (window.size, window.strides, window.dilations, groups) == ((3, 3), (1, 1), (1, 1), 1),
-        "Winograd takes 3x3 windows without stride, dilation or groups",
-    )
+    schemes = [s for s in SCHEMES if window[:3] == ((s.window,) * 2, (1, 1), (1, 1))]
+    plan.require(schemes, "Winograd takes 3x3 and 5x5 windows without stride or dilation")
+    plan.require(groups == 1, "no grouped version")
     plan.require(
         min(weights.shape[:2]) >= _LEAST_CHANNELS,
         f"Winograd takes {_LEAST_CHANNELS} or more channels in and out",
     )
     plan.require_float32(src, weights, dst)
     plan.require(src.strides[1] == dst.strides[1] == 1, "channels must be last in memory")
-
-
-def _tiles(dst: Tensor) -> int:
-    return dst.shape[0] * math.prod(ceil_divide(size, _TILE) for size in dst.shape[2:])
-
-
-class _Blocking(NamedTuple):
-    """How `pipelines.winograd.convolve` is to cut the work."""
-
-    cycles: float
-    fused: bool
-    block: Block
-    strips: int
-    panels: int
-    groups: int
-
-
-def _blockings(plan: Plan, weights: Tensor, tiles: int) -> Iterator[_Blocking]:
-    lanes = plan.target.lanes
-    groups = ceil_divide(weights.shape[1], lanes)
-    fused = tiles <= 32
-    block = blocks(plan.target, "winograd")[0]
-    count = ceil_divide(weights.shape[0], block.columns)
-    strips = next(shares(ceil_divide(tiles, block.rows), 8 if fused else 3))
-    yield _Blocking(
-        0, fused, block, strips, ceil_divide(count, 2) if fused else count, 2 if fused else groups
-    )
+    return schemes
 
 
 def _convolve(
-    plan: Plan, src: Tensor, weights: Tensor, dst: Tensor, low: list[int], post_ops: PostOps
+    plan: Plan,
+    schemes: Sequence[Scheme],
+    src: Tensor,
+    weights: Tensor,
+    dst: Tensor,
+    low: Sequence[int],
+    post_ops: PostOps,
 ) -> None:
-    best = FORCE or min(_blockings(plan, weights, _tiles(dst)))
-    block, name = best.block, "winograd_fused" if best.fused else "winograd"
-    plain = None if best.fused and weights.is_constant else panels.in_place(weights, block)
-    plain = plain or panels.pack(plan, weights, block)
-    values = {} if best.fused else {"filters": _transform(plan, plain)}
+    usable = [variant for variant in variants(plan.target) if variant.scheme in schemes]
+    best = min(
+        each for variant in usable for each in blocking.products(plan, variant, weights, dst)
+    )
+    channels, depth, size, _ = weights.shape
+    direct = direct_blocking.products(plan, dst[:, 0].size, size, size * depth, channels)
+    plan.prefer(best.cycles < min(direct).cycles, _SLOWER)
+    block = best.variant.block
+    if best.variant.place == "memory":
+        plain = panels.in_place(weights, block) or panels.pack(plan, weights, block)
+        values = _from_memory(plan, best, plain, src, dst, post_ops)
+    else:
+        plain, values = _from_weights(plan, best, weights)
     with epilogue.fused(plan, post_ops, dst, Tensor.channels_last) as finish:
         pipeline.add(
             plan,
-            f"winograd.{name}_{block.name}",
+            f"winograd.{best.variant.name}",
             src=src.channels_last(),
             weights=plain,
             dst=dst.channels_last(),
             top=low[0],
             left=low[1],
             strips=best.strips,
+            bands=best.bands,
             panels=best.panels,
             groups=best.groups,
             **values,
@@ -163,12 +158,49 @@ def _convolve(
         )
 
 
-def _transform(plan: Plan, weights: Tensor) -> Tensor:
-    """All the points of weights in panels, each point of each panel in one run of memory."""
-    count, _, _, depth, vectors, lanes = weights.shape
-    rows = ceil_divide(depth, lanes) * lanes + 1  # an odd stride spreads the points over a cache
-    points = plan.scratch((count, _POINTS, _POINTS, rows, vectors, lanes))[:, :, :, :-1]
-    filters = points.reshape((*points.shape[:3], -1, lanes, vectors, lanes))
+def _from_memory(
+    plan: Plan, best: blocking.Product, weights: Tensor, src: Tensor, dst: Tensor, post_ops: PostOps
+) -> dict[str, Tensor | float]:
+    """Transforms all the weights, each point of each panel into one run of memory."""
+    scheme, block, _ = best.variant
+    count, depth, points = weights.shape[0], best.groups * block.lanes, scheme.points
+    # A spare row makes the stride between points odd, which spreads them over a cache.
+    whole = plan.scratch((count, points, points, depth + 1, block.vectors, block.lanes))
+    filters = whole[:, :, :, :-1].reshape((*whole.shape[:3], best.groups, -1, *whole.shape[4:]))
     filters = filters.transpose((0, 3, 4, 5, 1, 2, 6))
-    pipeline.add(plan, "winograd.filters", weights=weights, dst=filters)
-    return filters
+    pipeline.add(plan, f"winograd.filters_{scheme.name}", weights=weights, dst=filters)
+    tiles, is_whole = blocking.tiles(dst, scheme), best.panels == count
+    images = panels.lookahead(
+        plan,
+        tiles,
+        best.strips * block.rows,
+        best.strips * best.panels * points**2 * depth // UNROLL,
+        block.lanes // UNROLL,
+        lead=dst.shape[3] / scheme.tile,
+        src=src,
+        dst=dst if is_whole else None,
+        residual=post_ops.residual if is_whole else None,
+    )
+    once = whole if best.strips * block.rows >= tiles else None
+    turns = depth * best.strips
+    runs = panels.lookahead(plan, count * points**2, 1, turns, block.lanes, lead=1, filters=once)
+    return {"filters": filters, **images, **runs}
+
+
+def _from_weights(
+    plan: Plan, best: blocking.Product, weights: Tensor
+) -> tuple[Tensor, dict[str, Tensor | float]]:
+    """Weights for a pipeline that transforms them, and the stream of them if they are packed."""
+    scheme, block, place = best.variant
+    plain = None if weights.is_constant or place == "registers" else panels.in_place(weights, block)
+    stream = None
+    if not plain:
+        plain = stream = panels.pack(plan, weights, block, taps_inside=True)
+    ahead = partial(panels.lookahead, plan, plain.shape[0] * weights.shape[1])
+    chunk = best.groups * block.lanes
+    if place == "cache":
+        turns = scheme.points**2 * best.strips * chunk // UNROLL
+        return plain, ahead(chunk, turns, block.lanes // UNROLL, weights=stream)
+    # A turn uses up more than a cache line, so the two halves of a chunk are fetched side by side.
+    half = partial(ahead, chunk // 2, scheme.points * best.strips * chunk, block.lanes)
+    return plain, half(weights=stream) | half(lead=chunk // 2, later=stream)

@@ -20,7 +20,8 @@ p, strip, band, panel, chunk, task = map(hl.Var, ["p", "strip", "band", "panel",
 
 def pipelines(target: Target) -> dict[str, Callable[[], Pipeline]]:
     found: dict[str, Callable[[], Pipeline]] = {"pad": partial(pad, target.lanes)}
-    found |= {f"convolve_{b.name}": partial(convolve, b) for b in blocks(target, "direct")}
+    for block, unroll in ((b, u) for b in blocks(target, "direct") for u in (1, b.unroll)):
+        found[f"convolve_{block.name}_{unroll}"] = partial(convolve, block, unroll)
     found |= {f"gradient_{b.name}": partial(gradient, b) for b in blocks(target, "direct_gradient")}
     return found
 
@@ -41,11 +42,12 @@ class _Offsets:
         return self._table[gemm.within(phase + further, self._table.width())] + periods * self._step
 
 
-def convolve(block: Block) -> Pipeline:
+def convolve(block: Block, unroll: int) -> Pipeline:
     """`dst[channel, targets(pixel)] = epilogue(the runs at sources(pixel) times weights)`.
 
     A strip is `block.rows` pixels and a band is `strips` strips. A task takes `bands` bands, and
-    multiplies each by `panels` panels of `weights[lane, vector, c, run, panel]` in turn.
+    multiplies each by `panels` panels of `weights[lane, vector, c, run, panel]` in turn. The length
+    of a run is a multiple of `unroll`.
     """
     src, weights, epilogue = gemm.tensor("src", 1), gemm.tensor("weights", 5), Epilogue(2)
     runs, sources, targets = (
@@ -66,15 +68,24 @@ def convolve(block: Block) -> Pipeline:
         start = split.item(0, 0, task)
         return start, hl.min((band * strips + strip) * block.rows + row, pixels - 1 - start)
 
-    _, steps = gemm.loops(length, run_count)
-    first = sources(*pixel(row, strip, band, task)) + runs[steps[1]]
+    turns = length // unroll
+    _, steps = gemm.loops(unroll, turns, run_count)
+    c, run = steps[1] * unroll + steps[0], steps[2]
+    first = sources(*pixel(row, strip, band, task)) + runs[run]
     this_panel = gemm.within(split.item(1, panel, task), all_panels)
+    images = gemm.Lookahead("dst"), gemm.Lookahead("src", "residual")
+    taps = gemm.Lookahead("weights")
+    following = split.item(0, (band + 1) * strips * block.rows, task)
+    done, earlier = (strip * run_count + run) * turns, panel * strips * run_count * turns
+    ahead = [each.reads(following, earlier + done, steps[1], turns) for each in images]
+    ahead.append(taps.reads(split.item(1, panel, task) + 1, done, steps[1], turns))
     dot = gemm.product(
         block,
-        src[gemm.within(first, src.width() - length + 1) + steps[0]],
-        weights[lane, vector, steps[0], steps[1], this_panel],
+        src[gemm.within(first, src.width() - length + 1) + c],
+        weights[lane, vector, c, run, this_panel],
         steps,
         (strip, panel, band, task),
+        *(ahead if unroll > 1 else ahead[:1]),  # a single step has time for one prefetch
     )
     nest, r = gemm.loops(block.lanes, block.vectors, block.rows, strips, panels, bands, split.tasks)
     r_lane, r_vector, r_row, r_strip, r_panel, r_band, r_task = r
@@ -88,21 +99,22 @@ def convolve(block: Block) -> Pipeline:
 
     stage = dst.update().allow_race_conditions().parallel(r_task)
     stage.vectorize(r_lane).unroll(r_vector).unroll(r_row)
-    dot.compute_at(dst, r_strip)
+    dot.compute_at(dst, r_strip).update().unroll(steps[0])
     inputs = [src, weights, runs, *sources.inputs, *targets.inputs, *scalars, *epilogue.inputs]
-    return Pipeline(inputs, {"dst": dst})
+    return Pipeline([*inputs, *images[0].inputs, *images[1].inputs, *taps.inputs], {"dst": dst})
 
 
 def gradient(block: Block) -> Pipeline:
     """`dst[lane, vector, row, panel, part]`: each part of the pixels' gradient to the weights.
 
     Rows come in strips, which read `src` at `sources(pixel) + starts[strip]` onwards. A part is
-    `chunks` chunks of `chunk_size` pixels. A task takes one part, `strips` strips and `panels`
+    `chunks` chunks of `turns` turns of pixels. A task takes one part, `strips` strips and `panels`
     panels, and copies each chunk of both operands into the order in which it reads them.
     """
     src, diff = gemm.tensor("src", 1), gemm.tensor("diff", 2)
     starts, sources = gemm.tensor("starts", 1, hl.Int(32)), _Offsets("sources")
-    scalars = chunk_size, chunks, strips, panels = gemm.integers("chunk_size chunks strips panels")
+    scalars = turns, chunks, strips, panels = gemm.integers("turns chunks strips panels")
+    chunk_size = turns * block.unroll
     dst = gemm.result(5)
     _, _, _, all_panels, parts = gemm.extents(dst.output_buffer())
     channels, pixels = gemm.extents(diff)
@@ -120,13 +132,17 @@ def gradient(block: Block) -> Pipeline:
     channel = gemm.first_channel(index, block.lanes, channels) + lane
     value = diff[channel, gemm.within(nearest + further, pixels)]
     right[lane, vector, panel, p, chunk, task] = gemm.mask(value, exists)
-    _, (step,) = gemm.loops(chunk_size)
+    _, steps = gemm.loops(block.unroll, turns)
+    step = steps[1] * block.unroll + steps[0]
+    ahead = gemm.Lookahead("src", "diff")
+    done = (panel * strips + strip) * turns
     dot = gemm.product(
         block,
         left[row, strip, step, chunk, task],
         right[lane, vector, panel, step, chunk, task],
-        [step],
+        steps,
         (strip, panel, chunk, task),
+        ahead.reads(start + chunk_size, done, steps[1], turns),
     )
     nest, r = gemm.loops(
         block.lanes, block.vectors, block.rows, strips, panels, chunks, split.tasks
@@ -138,7 +154,7 @@ def gradient(block: Block) -> Pipeline:
 
     stage = dst.update().allow_race_conditions().parallel(r_task)
     stage.vectorize(r_lane).unroll(r_vector).unroll(r_row)
-    dot.compute_at(dst, r_strip)
+    dot.compute_at(dst, r_strip).update().unroll(steps[0])
     left.compute_at(dst, r_chunk).reorder_storage(row, p, strip).bound_storage(
         p, gemm.odd(chunk_size)
     )
@@ -147,7 +163,7 @@ def gradient(block: Block) -> Pipeline:
         p, gemm.odd(chunk_size)
     )
     right.bound(lane, 0, block.lanes).bound(vector, 0, block.vectors).vectorize(lane).unroll(vector)
-    return Pipeline([src, diff, starts, *sources.inputs, *scalars], {"dst": dst})
+    return Pipeline([src, diff, starts, *sources.inputs, *scalars, *ahead.inputs], {"dst": dst})
 
 
 def pad(lanes: int) -> Pipeline:

@@ -9,6 +9,7 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import halide as hl
 
@@ -17,12 +18,58 @@ from ..halide.blocks import Block
 lane, vector, row = hl.Var("lane"), hl.Var("vector"), hl.Var("row")
 
 
+class Reads(NamedTuple):
+    """An expression that reads what a loop is to prefetch."""
+
+    streams: Sequence[hl.ImageParam]
+    value: hl.Expr
+    loop: hl.RVar
+
+
+class Lookahead:
+    """Streams of memory that a product prefetches while it multiplies, a little in each turn.
+
+    Each unit of work takes up `pitch` elements of a stream. The product of one batch of units
+    fetches those of the next, from `lead` elements further on, and `rate` elements in each turn.
+    """
+
+    def __init__(self, *names: str) -> None:
+        self._streams = [
+            (tensor(f"{name}_stream", 1), hl.Param(hl.Float(32), f"{name}_pitch"))
+            + tuple(integers(f"{name}_lead {name}_rate"))
+            for name in names
+        ]
+        self.inputs = [each for stream in self._streams for each in stream]
+
+    def reads(
+        self,
+        unit: hl.Expr,
+        done: hl.Expr,
+        turn: hl.Expr,
+        turns: hl.Expr | int,
+        loop: hl.RVar | None = None,
+    ) -> Reads:
+        """For a loop of `turns`, after `done` turns of the batch before the one from `unit`.
+
+        If several loops make up `turn`, then `loop` is the innermost.
+        """
+        elements = []
+        for memory, pitch, lead, rate in self._streams:
+            first = hl.i32(unit * pitch) + lead + done * rate
+            last = memory.width() - 1 - (turns - 1) * rate
+            elements.append(memory[hl.clamp(first, 0, last) + turn * rate])
+        return Reads(
+            [stream[0] for stream in self._streams], sum(elements), turn if loop is None else loop
+        )
+
+
 def product(
     block: Block,
     left: hl.Expr,
     right: hl.Expr,
     steps: Sequence[hl.RVar],
     outer: Sequence[hl.Var],
+    *ahead: Reads,
 ) -> hl.Func:
     """`dot[lane, vector, row, *outer]`, the sum of `left * right` over `steps`, innermost first.
 
@@ -31,14 +78,23 @@ def product(
     """
     dot = hl.Func("dot")
     at = (lane, vector, row, *outer)
-    dot[at] = hl.f32(0)
-    dot[at] += left * right
+    # Halide prefetches only what a loop reads, and only from inputs that the final code reads.
+    # Neither of these conditions ever holds, and the second vanishes when `row` is unrolled.
+    streams = [stream for each in ahead for stream in each.streams]
+    dot[at] = hl.select(streams[0].width() == 0, sum(stream[0] for stream in streams), 0.0)
+    dot[at] += hl.select(row * row == 2, sum(each.value for each in ahead), left) * right
 
     dot.store_in(hl.MemoryType.Register)
     dot.bound(lane, 0, block.lanes).bound(vector, 0, block.vectors).bound(row, 0, block.rows)
     dot.update().reorder(lane, vector, row, *steps)
     for stage in (dot, dot.update()):
         stage.vectorize(lane).unroll(vector).unroll(row)
+    for each in ahead:
+        where = {"at": each.loop, "from": each.loop, "offset": 0}
+        for stream in each.streams:
+            dot.update().prefetch(
+                image=stream, **where, strategy=hl.PrefetchBoundStrategy.NonFaulting
+            )
     return dot
 
 

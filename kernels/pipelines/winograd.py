@@ -1,136 +1,249 @@
-"""A 3x3 convolution as 36 matrix products, one for each point of a transformed tile."""
+"""A convolution as a matrix product for each point of a transformed tile."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import halide as hl
 
-from ..halide.blocks import Block, blocks
+from ..halide.blocks import SCHEMES, UNROLL, Scheme, Variant, variants
 from ..targets import Target
 from . import Pipeline, gemm
 from . import winograd_tiles as tiles
 from .epilogue import Epilogue
 from .gemm import lane, row, vector
-from .winograd_tiles import POINTS, TILE, WINDOW, i, j
+from .winograd_tiles import i, j
+from .winograd_transforms import Transforms
 
-c, group, strip, chunk, panel, task = map(hl.Var, ["c", "group", "strip", "chunk", "panel", "task"])
+c, group, chunk, strip, panel, band, task = map(
+    hl.Var, ["c", "group", "chunk", "strip", "panel", "band", "task"]
+)
+_INNER, _OUTER = (lane, vector, row, strip, i, j), (panel, band, task)
 
 
 def pipelines(target: Target) -> dict[str, Callable[[], Pipeline]]:
-    found: dict[str, Callable[[], Pipeline]] = {"filters": partial(filters, target.lanes)}
-    for use, fused in (("winograd", False), ("winograd_fused", True)):
-        found |= {f"{use}_{b.name}": partial(convolve, b, fused) for b in blocks(target, use)}
-    return found
+    return {
+        **{f"filters_{each.name}": partial(filters, each, target.lanes) for each in SCHEMES},
+        **{each.name: partial(convolve, each) for each in variants(target)},
+    }
 
 
 def _weight_transform(
-    weights: hl.ImageParam, lanes: int, panel_number: hl.Expr, *outer: hl.Var
+    scheme: Scheme, weights: hl.ImageParam, lanes: int, panel_number: hl.Expr, *outer: hl.Var
 ) -> tiles.Transform:
-    """The points of `weights[lane, vector, c, x, y, panel]`, with c as `group * lanes + c`."""
+    """The points of `weights[lane, vector, channel, x, y, panel]`, by `c` within a `group`."""
     channel = gemm.first_channel(group, lanes, weights.dim(2).extent()) + c
     is_new = hl.select(channel >= group * lanes, -1, 0)  # the last group repeats some channels
     return tiles.Transform(
         "filters",
-        tiles.evaluate,
-        WINDOW,
+        Transforms(scheme.points).evaluate,
+        scheme.window,
         lambda x, y: gemm.mask(weights[lane, vector, channel, x, y, panel_number], is_new),
         (vector, c, group, *outer),
     )
 
 
-def filters(lanes: int) -> Pipeline:
+def filters(scheme: Scheme, lanes: int) -> Pipeline:
     """All the transformed weights, as `dst[lane, i, j, vector, c, group, panel]`."""
     weights = gemm.tensor("weights", 6)
-    dst = _weight_transform(weights, lanes, panel, panel).schedule(lanes)
+    dst = _weight_transform(scheme, weights, lanes, panel, panel).schedule(lanes)
     dst.fuse(group, panel, task).parallel(task)
     return Pipeline([weights], {"dst": dst})
 
 
-def convolve(block: Block, fused: bool) -> Pipeline:
+class _Convolution:
     """`dst = epilogue(conv(src, weights))` on `[channel, x, y, n]`.
 
-    A task transforms `strips` strips of `block.rows` tiles, then takes `panels` panels of output
-    channels in turn. If `fused` it transforms their weights too, in chunks of `groups` vectors
-    of input channels that stay in cache. If not, it reads the result of `filters`.
+    A strip is `block.rows` tiles and a band is `strips` strips. A task transforms `bands` bands
+    in turn, and multiplies each by `panels` panels of output channels. It sums over input
+    channels in chunks of `groups` vectors, whose weights stay in cache while it transforms them.
     """
-    lanes = block.lanes
-    src, weights, epilogue = gemm.tensor("src", 4), gemm.tensor("weights", 6), Epilogue(4)
-    scalars = left, top, strips, panels, groups = gemm.integers("left top strips panels groups")
-    inputs = [src, weights, *scalars, *epilogue.inputs]
-    dst = gemm.result(4)
-    out = dst.output_buffer()
-    tiling, depth, all_panels = tiles.Tiling(out), src.dim(0).extent(), weights.dim(5).extent()
-    split = gemm.Split((tiling.count, strips * block.rows), (all_panels, panels))
 
-    def source(channel: hl.Expr, x: hl.Expr, y: hl.Expr) -> hl.Expr:
-        pixel = tiling.pixel(split.item(0, strip * block.rows + row, task), x - left, y - top)
-        return tiles.padded(src, channel, pixel)
+    def __init__(self, variant: Variant) -> None:
+        self.scheme, self.block, self.place = variant
+        self.src, self.weights = gemm.tensor("src", 4), gemm.tensor("weights", 6)
+        scalars = gemm.integers("left top strips bands panels groups")
+        self.left, self.top, self.strips, self.bands, self.panels, self.groups = scalars
+        self.inputs = [self.src, self.weights, *scalars]
+        self.dst = gemm.result(4)
+        self.tiling = tiles.Tiling(self.dst.output_buffer(), self.scheme.tile)
+        self.depth = self.src.dim(0).extent()
+        self.chunks = gemm.ceil_divide(self.depth, self.groups * self.block.lanes)
+        self.split = gemm.Split(
+            (self.tiling.count, self.bands * self.strips * self.block.rows),
+            (self.weights.dim(5).extent(), self.panels),
+        )
+        self.panel = self.split.nearest(1, panel, task)
 
-    def patch(x: hl.Expr, y: hl.Expr) -> hl.Expr:
-        return source(gemm.first_channel(group, lanes, depth) + lane, x, y)
+    def _tile(self, row: hl.Expr | int, strip: hl.Expr | int, band: hl.Expr) -> hl.Expr:
+        """A tile's number within its task."""
+        return (band * self.strips + strip) * self.block.rows + row
 
-    this_panel = split.nearest(1, panel, task)
-    spread = tiles.Transform("points", tiles.spread, POINTS, patch, (group, row, strip, task))
-    _, steps = gemm.loops(lanes, groups)
-    this_group = chunk * groups + steps[1]
-    if fused:
-        transform = _weight_transform(weights, lanes, this_panel, panel, task)
-        right = transform.out[lane, i, j, vector, steps[0], this_group, panel, task]
-    else:
-        inputs.append(ready := gemm.tensor("filters", 7))
-        ready.dim(3).set_stride(lanes).dim(4).set_stride(block.columns)
-        ready.dim(5).set_stride(block.columns * lanes)
-        right = ready[lane, i, j, vector, steps[0], this_group, this_panel]
-    left_operand = spread.out[steps[0], i, j, this_group, row, strip, task]
-    dot = gemm.product(block, left_operand, right, steps, (strip, i, j, chunk, panel, task))
-    sums = hl.Func("sums")
-    at = (lane, vector, row, strip, i, j, panel, task)
-    if fused:
-        _, (part,) = gemm.loops(gemm.ceil_divide(depth, groups * lanes))
-        sums[at] = hl.undef(hl.Float(32))
-        sums[at] = gemm.accumulate(sums[at], dot[(*at[:6], part, panel, task)], part)
-    else:
-        sums[at] = dot[(*at[:6], 0, panel, task)]
-    results = tiles.Transform(
-        "results",
-        partial(tiles.interpolate, count=TILE),
-        POINTS,
-        lambda x, y: sums[lane, vector, row, strip, x, y, panel, task],
-        (vector, row, strip, panel, task),
-    )
+    def _source(self, channel: hl.Expr, x: hl.Expr, y: hl.Expr) -> hl.Expr:
+        tile = self.split.item(0, self._tile(row, strip, band), task)
+        return tiles.padded(self.src, channel, self.tiling.pixel(tile, x - self.left, y - self.top))
 
-    nest, r = gemm.loops(lanes, TILE, TILE, block.vectors, block.rows, strips, panels, split.tasks)
-    r_lane, r_x, r_y, r_vector, r_row, r_strip, r_panel, r_task = r
-    safe = tiles.redo_unless_finite(
-        results.schedule(lanes),
-        TILE,
-        lanes,
-        (depth, WINDOW, WINDOW),
-        lambda c, x, y: source(c, i + x, j + y) * weights[lane, vector, c, x, y, this_panel],
-        hl.LoopLevel(dst, r_vector),
-    )
-    tile = split.take(nest, 0, r_strip * block.rows + r_row, r_task)
-    # A tile is stored backwards: what overhangs the image lands on its edge, and is overwritten.
-    dx, dy = TILE - 1 - r_x, TILE - 1 - r_y
-    index = split.take(nest, 1, r_panel, r_task) * block.vectors + r_vector
-    to = (
-        gemm.first_channel(index, lanes, out.dim(0).extent()) + r_lane,
-        *tiles.clamped(out, tiling.pixel(tile, dx, dy)),
-    )
-    dst[to] = epilogue(safe[(r_lane, dx, dy, *r[3:])], *to)
+    def _term(self, channel: hl.Expr, x: hl.Expr, y: hl.Expr) -> hl.Expr:
+        weight = self.weights[lane, vector, channel, x, y, self.panel]
+        return self._source(channel, i + x, j + y) * weight
 
-    dst.update().allow_race_conditions().vectorize(r_lane).unroll(r_x).unroll(r_y).parallel(r_task)
-    points = spread.schedule(lanes).compute_at(dst, r_task)
-    points.bound_storage(group, gemm.odd(gemm.ceil_divide(depth, groups * lanes) * groups))
-    points.reorder_storage(lane, row, group, i, j, strip).bound(row, 0, block.rows)
-    sums.compute_at(dst, r_panel)
-    sums.reorder_storage(lane, vector, i, j, row, strip)
-    sums.bound(vector, 0, block.vectors).bound(row, 0, block.rows)
-    stage = sums.update().reorder(*at[:6], part) if fused else sums
-    stage.vectorize(lane).unroll(vector).unroll(row)
-    dot.compute_at(sums, strip)
-    dot.update().unroll(steps[0], 4)
-    if fused:
-        cached = transform.schedule(lanes).compute_at(sums, part)
+    def _steps(self) -> tuple[list[hl.RVar], hl.Expr, hl.Expr]:
+        """The loops over a chunk, with the channel and the group that they are at."""
+        _, steps = gemm.loops(UNROLL, self.block.lanes // UNROLL, self.groups)
+        return steps, steps[1] * UNROLL + steps[0], chunk * self.groups + steps[2]
+
+    def _turns(self, point: hl.Expr | int, steps: Sequence[hl.RVar]) -> hl.Expr:
+        """How many turns of the middle loop come before the present group of a point."""
+        groups = (point * self.strips + strip) * self.groups + steps[2]
+        return groups * (self.block.lanes // UNROLL)
+
+    def _from_memory(self, points: hl.Func) -> hl.Func:
+        """The sums, as one chunk of what `filters` wrote. It prefetches the next band."""
+        block, count = self.block, self.scheme.points
+        ready = gemm.tensor("filters", 7)
+        for axis, stride in enumerate((block.lanes, block.columns, block.columns * block.lanes), 3):
+            ready.dim(axis).set_stride(stride)
+        images, filters = gemm.Lookahead("src", "dst", "residual"), gemm.Lookahead("filters")
+        self.inputs += [ready, *images.inputs, *filters.inputs]
+        steps, this_c, this_group = self._steps()
+        following = self.split.item(0, self._tile(0, 0, band + 1), task)
+        point = (panel * count + j) * count + i
+        dot = gemm.product(
+            block,
+            points[this_c, i, j, this_group, row, strip, band, task],
+            ready[lane, i, j, vector, this_c, this_group, self.panel],
+            steps,
+            (strip, i, j, chunk, *_OUTER),
+            images.reads(following, self._turns(point, steps), steps[1], block.lanes // UNROLL),
+            filters.reads(
+                (self.panel * count + j) * count + i,
+                self._turns(0, steps) * UNROLL,
+                this_c,
+                block.lanes,
+                steps[0],
+            ),
+        )
+        sums = hl.Func("sums")
+        sums[_INNER + _OUTER] = dot[(*_INNER, 0, *_OUTER)]
+
+        sums.vectorize(lane).unroll(vector).unroll(row)
+        dot.compute_at(sums, strip).update().unroll(steps[0])
+        return sums
+
+    def _over_chunks(self, part: Callable[[hl.RVar], hl.Expr]) -> tuple[hl.Func, hl.RVar]:
+        sums, (_, (each,)) = hl.Func("sums"), gemm.loops(self.chunks)
+        sums[_INNER + _OUTER] = hl.undef(hl.Float(32))
+        sums[_INNER + _OUTER] = gemm.accumulate(sums[_INNER + _OUTER], part(each), each)
+        sums.update().vectorize(lane).unroll(vector).unroll(row)
+        return sums, each
+
+    def _next_chunk(self) -> hl.Expr:
+        """As a row of the weights in panels."""
+        return self.panel * self.depth + (chunk + 1) * self.groups * self.block.lanes
+
+    def _from_cache(self, points: hl.Func) -> hl.Func:
+        """The sums, transforming each chunk of weights once for the band."""
+        lanes, ahead = self.block.lanes, gemm.Lookahead("weights")
+        self.inputs += ahead.inputs
+        filters = _weight_transform(self.scheme, self.weights, lanes, self.panel, panel, task)
+        steps, this_c, this_group = self._steps()
+        done = self._turns(j * self.scheme.points + i, steps)
+        dot = gemm.product(
+            self.block,
+            points[this_c, i, j, this_group, row, strip, band, task],
+            filters.out[lane, i, j, vector, this_c, this_group, panel, task],
+            steps,
+            (strip, i, j, chunk, *_OUTER),
+            ahead.reads(self._next_chunk(), done, steps[1], lanes // UNROLL),
+        )
+        sums, each = self._over_chunks(lambda each: dot[(*_INNER, each, *_OUTER)])
+
+        sums.update().reorder(*_INNER, each)
+        dot.compute_at(sums, strip).update().unroll(steps[0])
+        cached = filters.schedule(lanes).compute_at(sums, each)
         cached.reorder_storage(lane, vector, c, group, i, j).bound_storage(c, lanes + 1)
-    return Pipeline(inputs, {"dst": dst})
+        return sums
+
+    def _from_registers(self, points: hl.Func) -> hl.Func:
+        """The sums, transforming weights for each strip. A block's vectors are a line of points.
+
+        Chunks must divide the channels exactly, and each channel's taps must lie together.
+        """
+        lanes, (_, window), count = self.block.lanes, self.scheme, self.scheme.points
+        ahead = gemm.Lookahead("weights", "later")
+        self.inputs += ahead.inputs
+        for axis, stride in ((2, window * window), (3, 1), (4, window)):
+            self.weights.dim(axis).set_stride(stride * lanes)
+        _, steps = gemm.loops(lanes, self.groups)
+        this_group = chunk * self.groups + steps[1]
+        channel = gemm.within(this_group * lanes, self.depth - lanes + 1) + steps[0]
+        filters = tiles.Transform(
+            "filters",
+            Transforms(count).evaluate,
+            window,
+            lambda x, y: self.weights[lane, 0, c, x, y, panel],
+            (c, panel),
+        )
+        done = ((i * self.strips + strip) * self.groups + steps[1]) * lanes
+        dot = gemm.product(
+            self.block._replace(vectors=count),
+            points[steps[0], i, vector, this_group, row, strip, band, task],
+            filters.out[lane, i, vector, channel, self.panel],
+            steps,
+            (strip, i, chunk, *_OUTER),
+            ahead.reads(self._next_chunk(), done, steps[0], lanes),
+        )
+        sums, each = self._over_chunks(lambda each: dot[(lane, j, row, strip, i, each, *_OUTER)])
+
+        sums.update().reorder(lane, vector, row, j, strip, i, each).unroll(i).unroll(j)
+        dot.compute_at(sums, strip)
+        return sums
+
+    def pipeline(self) -> Pipeline:
+        (size, window), block, dst, split = self.scheme, self.block, self.dst, self.split
+        lanes, count, out = block.lanes, self.scheme.points, self.dst.output_buffer()
+        along, epilogue = Transforms(count), Epilogue(4)
+        patch = partial(self._source, gemm.first_channel(group, lanes, self.depth) + lane)
+        spread = tiles.Transform(
+            "points", along.spread, count, patch, (group, row, strip, band, task)
+        )
+        ways = {"memory": self._from_memory, "cache": self._from_cache}
+        sums = ways.get(self.place, self._from_registers)(spread.out)
+        results = tiles.Transform(
+            "results",
+            partial(along.interpolate, count=size),
+            count,
+            lambda x, y: sums[(lane, vector, row, strip, x, y, *_OUTER)],
+            (vector, row, strip, *_OUTER),
+        )
+        work = self.strips, self.panels, self.bands, split.tasks
+        nest, r = gemm.loops(lanes, size, size, block.vectors, block.rows, *work)
+        r_lane, r_x, r_y, r_vector, r_row, r_strip, r_panel, r_band, r_task = r
+        level, terms = hl.LoopLevel(dst, r_vector), (self.depth, window, window)
+        safe = tiles.redo_unless_finite(
+            results.schedule(lanes), size, lanes, terms, self._term, level
+        )
+        split.take(nest, 0, self._tile(0, 0, r_band), r_task)
+        index = split.take(nest, 1, r_panel, r_task) * block.vectors + r_vector
+        tile = split.take(nest, 0, self._tile(r_row, r_strip, r_band), r_task)
+        # A tile is stored backwards: what overhangs the image lands on its edge and is overwritten.
+        dx, dy = size - 1 - r_x, size - 1 - r_y
+        channel = gemm.first_channel(index, lanes, out.dim(0).extent()) + r_lane
+        to = (channel, *tiles.clamped(out, self.tiling.pixel(tile, dx, dy)))
+        dst[to] = epilogue(safe[(r_lane, dx, dy, *r[3:])], *to)
+
+        stage = dst.update().allow_race_conditions().parallel(r_task)
+        stage.vectorize(r_lane).unroll(r_x).unroll(r_y)
+        points = spread.schedule(lanes).compute_at(dst, r_band).bound(row, 0, block.rows)
+        if self.place == "registers":
+            points.reorder_storage(lane, row, j, group, i, strip)
+        else:
+            points.reorder_storage(lane, row, group, i, j, strip)
+        points.bound_storage(group, gemm.odd(self.chunks * self.groups))
+        sums.compute_at(dst, r_panel).reorder_storage(lane, vector, i, j, row, strip)
+        sums.bound(vector, 0, block.vectors).bound(row, 0, block.rows)
+        sums.bound(i, 0, count).bound(j, 0, count)
+        return Pipeline([*self.inputs, *epilogue.inputs], {"dst": dst})
+
+
+def convolve(variant: Variant) -> Pipeline:
+    return _Convolution(variant).pipeline()

@@ -1,8 +1,4 @@
-"""The tiles and transforms of Winograd's F(4x4, 3x3).
-
-In one dimension, `y = interpolate(evaluate(g) * spread(x))` takes 6 products for 4 results. The
-gradient to the weights is `interpolate(evaluate(dy) * spread(x))`, with the same transforms.
-"""
+"""What the Winograd pipelines share: tiles, their transforms, and their repair."""
 
 from collections.abc import Callable, Sequence
 
@@ -10,49 +6,9 @@ import halide as hl
 
 from . import gemm
 from .gemm import lane
-
-TILE, WINDOW, POINTS = 4, 3, 6
-#: Polynomials are evaluated at 0, ±A, ±B and infinity. These are exact in binary, and round
-#: several times less than the usual 1 and 2.
-A, B = 0.625, 1.5
+from .winograd_transforms import Line
 
 i, j = hl.Var("i"), hl.Var("j")
-Line = Sequence[hl.Expr]
-
-
-def spread(x: Line) -> Line:
-    """6 inputs to 6 points."""
-
-    def end(first: int) -> hl.Expr:
-        return x[first] * (A * B) ** 2 + (x[first + 4] - x[first + 2] * (A * A + B * B))
-
-    def pair(point: float, other: float) -> Line:
-        even, odd = x[4] - x[2] * other**2, x[3] - x[1] * other**2
-        return even + odd * point, even - odd * point
-
-    return end(0), *pair(A, B), *pair(B, A), end(1)
-
-
-def evaluate(g: Line) -> Line:
-    """The 3 or 4 coefficients of a polynomial to its 6 points."""
-
-    def pair(point: float) -> Line:
-        even = g[0] + g[2] * point**2
-        odd = g[1] + g[3] * point**2 if len(g) == TILE else g[1]
-        return even + odd * point, even - odd * point
-
-    return g[0], *pair(A), *pair(B), g[-1]
-
-
-def interpolate(m: Line, count: int) -> Line:
-    """6 products to 3 or 4 results. It holds the divisors that `evaluate` leaves out."""
-    gap = 2 * (A * A - B * B)
-    y = [
-        (m[1] - m[2] if power % 2 else m[1] + m[2]) * hl.f32(A ** (power - 2) / gap)
-        - (m[3] - m[4] if power % 2 else m[3] + m[4]) * hl.f32(B ** (power - 2) / gap)
-        for power in range(count)
-    ]
-    return y[0] + m[0] * hl.f32((A * B) ** -2), *y[1:-1], y[-1] + m[5]
 
 
 class Transform:
@@ -85,16 +41,16 @@ class Transform:
 class Tiling:
     """Numbers the tiles of a batch of results `[channel, x, y, n]`, row by row."""
 
-    def __init__(self, results: hl.ImageParam) -> None:
+    def __init__(self, results: hl.ImageParam, size: int) -> None:
         _, width, height, batch = gemm.extents(results)
-        self._across, self._down = gemm.ceil_divide(width, TILE), gemm.ceil_divide(height, TILE)
-        self.count = self._across * self._down * batch
+        self._across, self._down = gemm.ceil_divide(width, size), gemm.ceil_divide(height, size)
+        self._size, self.count = size, self._across * self._down * batch
 
     def pixel(self, tile: hl.Expr, dx: hl.Expr, dy: hl.Expr) -> Line:
-        """`(x, y, n)` at an offset from the corner of a tile."""
-        strip, x = gemm.divide(tile, self._across)
-        n, y = gemm.divide(strip, self._down)
-        return x * TILE + dx, y * TILE + dy, n
+        """`(x, y, n)` at an offset from a tile's corner."""
+        line, x = gemm.divide(tile, self._across)
+        n, y = gemm.divide(line, self._down)
+        return x * self._size + dx, y * self._size + dy, n
 
 
 def clamped(image: hl.ImageParam, pixel: Line) -> Line:

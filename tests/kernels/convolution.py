@@ -4,6 +4,7 @@ import itertools
 from dataclasses import dataclass
 
 import numpy as np
+from jax_bridge.kernels.halide import costs
 from jax_bridge.kernels.runtime import call
 from jax_bridge.kernels.runtime.plan import Plan
 from jax_bridge.kernels.runtime.records import Activation, PostOps, Window
@@ -109,12 +110,17 @@ class Problem:
         )
 
 
-def plan_for(monkeypatch, threads, cache_bytes):
-    """Makes kernels plan for another machine. Plans are kept by shape, so use new shapes."""
+def plan_at_random(monkeypatch, rng):
+    """Makes kernels cut their work in any way they know, for any machine.
+
+    Plans are kept by shape, so a test that calls this needs a shape of its own.
+    """
 
     def other(_):
         plan = Plan(threads)
         plan.cache_bytes = cache_bytes
         return plan
 
+    threads, cache_bytes = int(rng.choice([1, 2, 7, 64])), int(rng.choice([2**14, 2**17, 2**20]))
     monkeypatch.setattr(call, "Plan", other)
+    monkeypatch.setattr(costs, "parallel", lambda *_: rng.random() * 1e15)

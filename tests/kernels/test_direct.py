@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from jax_bridge.kernels.runtime.records import Window
 
-from tests.kernels.convolution import ROLES, Problem, plan_for
+from tests.kernels.convolution import ROLES, Problem, plan_at_random
 
 pytestmark = pytest.mark.parametrize("function", ROLES)
 
@@ -14,7 +14,7 @@ def square(size, stride, padding):
 @pytest.mark.parametrize("seed", range(36))
 def test_any_window_on_any_machine(function, seed, monkeypatch):
     rng = np.random.default_rng(seed)
-    plan_for(monkeypatch, int(rng.choice([1, 2, 7, 64])), int(rng.choice([2**17, 2**20])))
+    plan_at_random(monkeypatch, rng)
     rank = seed % 3 + 1
 
     def draw(low, high):

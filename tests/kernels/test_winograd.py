@@ -1,26 +1,30 @@
+import itertools
+
 import jax
 import numpy as np
 import pytest
 from jax_bridge.kernels.runtime.records import Window
 
-from tests.kernels.convolution import ROLES, Problem, plan_for
+from tests.kernels.convolution import ROLES, Problem, plan_at_random
 
 pytestmark = pytest.mark.parametrize("function", ROLES)
 
 
-def problem(batch, sizes, inputs, outputs, low=(1, 1), high=(1, 1), oihw=False):
-    return Problem(batch, sizes, inputs, outputs, Window((3, 3), (1, 1), (1, 1), low, high), oihw)
+def problem(batch, sizes, inputs, outputs, size=3, low=(1, 1), high=(1, 1), oihw=False):
+    window = Window((size, size), (1, 1), (1, 1), low, high)
+    return Problem(batch, sizes, inputs, outputs, window, oihw)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(40))
 def test_awkward_shapes_on_any_machine(function, seed, monkeypatch):
     rng = np.random.default_rng(seed)
-    plan_for(monkeypatch, int(rng.choice([1, 2, 7, 64])), int(rng.choice([2**17, 2**20])))
+    plan_at_random(monkeypatch, rng)
     sizes, low, high = (
-        tuple(rng.integers(*span, 2).tolist()) for span in [(5, 30), (-1, 4), (-1, 4)]
+        tuple(rng.integers(*span, 2).tolist()) for span in [(7, 30), (-1, 4), (-1, 4)]
     )
     channels = rng.choice([16, 17, 24, 32, 47, 64, 100, 128], 2).tolist()
-    case = problem(int(rng.integers(1, 4)), sizes, *channels, low, high, oihw=seed % 3 == 0)
+    size = 5 if seed % 5 == 0 else 3
+    case = problem(int(rng.integers(1, 4)), sizes, *channels, size, low, high, seed % 3 == 0)
     post_ops = seed % 2 and function != "backward_weights"
     case.check("winograd", function, case.arrays(function, post_ops))
 
@@ -30,20 +34,21 @@ def test_awkward_shapes_on_any_machine(function, seed, monkeypatch):
     [(1, (1, 1), 16, 16), (1, (7, 7), 1024, 256), (2, (8, 8), 250, 270), (8, (64, 64), 16, 32)],
 )
 def test_small_images_and_long_sums(function, shape):
-    case = problem(*shape)
-    case.check("winograd", function, case.arrays(function))
+    for size in (3, 5):
+        case = problem(*shape, size, (2, 2), (2, 2))
+        case.check("winograd", function, case.arrays(function))
 
 
 @pytest.mark.parametrize("shape", [(2, (13, 18), 19, 40), (1, (6, 5), 200, 128)])
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
 def test_nan_and_infinity_stay_where_a_direct_sum_puts_them(function, shape, value):
-    case = problem(*shape)
-    for name in case.arrays(function):
+    cases = [problem(*shape, size) for size in (3, 5)]
+    for case, name in itertools.product(cases, cases[0].arrays(function)):
         arrays = case.arrays(function)
-        if name == "w":  # any other tap meets padding, which an algorithm is free to skip
+        if name == "w":
             arrays[name][1, 1, -2, -3] = value
         else:
-            arrays[name][0, 3, 3, 5] = arrays[name][-1, -1, -1, -2] = value
+            arrays[name][0, 1, 1, 5] = arrays[name][-1, -1, -1, -2] = value
         case.check("winograd", function, arrays)
 
 

@@ -1,0 +1,64 @@
+"""Winograd's transforms along one axis.
+
+`y = interpolate(evaluate(g) * spread(x))` convolves a tile with one product per point. The
+gradient to the weights is `interpolate(evaluate(dy) * spread(x))`, with the same transforms.
+"""
+
+from collections.abc import Iterable, Sequence
+
+import halide as hl
+import numpy as np
+from numpy.polynomial import polynomial
+
+Line = Sequence[hl.Expr]
+
+#: Polynomials are evaluated at 0, plus and minus each of these, and infinity. 5/8 and 3/2 are
+#: exact in binary, and round several times less than the usual 1 and 2.
+_PAIRS = {4: (1.0,), 6: (0.625, 1.5)}
+
+
+def _dot(values: Line, weights: Iterable[float]) -> hl.Expr:
+    """Terms with weight 1 come first, so that each of the others is one multiply-add."""
+    terms = sorted(zip(values, weights, strict=False), key=lambda term: term[1] != 1)
+    first, *rest = (value * hl.f32(float(weight)) for value, weight in terms if weight)
+    return sum(rest, first)
+
+
+class Transforms:
+    """Toom and Cook's transforms, for a number of points."""
+
+    def __init__(self, points: int) -> None:
+        self._pairs = _PAIRS[points]
+
+    def _others(self, point: float) -> np.ndarray:
+        """The polynomial in x squared whose roots are all the pairs but this one."""
+        return polynomial.polyfromroots([each**2 for each in self._pairs if each != point])
+
+    def spread(self, x: Line) -> Line:
+        """The inputs of a tile to its points."""
+        middle = []
+        for point in self._pairs:
+            even, odd = (_dot(x[first::2], self._others(point)) for first in (2, 1))
+            middle += [even + odd * point, even - odd * point]
+        return _dot(x[::2], self._others(0)), *middle, _dot(x[1::2], self._others(0))
+
+    def evaluate(self, g: Line) -> Line:
+        """The coefficients of a polynomial to its points."""
+        middle = []
+        for point in self._pairs:
+            powers = [point**power for power in range(0, len(g), 2)]
+            even, odd = _dot(g[::2], powers), _dot(g[1::2], powers)
+            middle += [even + odd * point, even + odd * -point]
+        return g[0], *middle, g[-1]
+
+    def interpolate(self, m: Line, count: int) -> Line:
+        """Products to `count` results. It holds the divisors that `evaluate` leaves out."""
+        divisors = [2 * p * p * polynomial.polyval(p * p, self._others(p)) for p in self._pairs]
+        y = []
+        for power in range(count):
+            pairs = zip(m[1:-1:2], m[2:-1:2], strict=True)
+            values = [plus - minus if power % 2 else plus + minus for plus, minus in pairs]
+            weights = [p**power / d for p, d in zip(self._pairs, divisors, strict=True)]
+            ends = [(power == 0) / self._others(0)[0], float(power == count - 1)]
+            y.append(_dot([*values, m[0], m[-1]], [*weights, *ends]))
+        return y
