@@ -1,7 +1,7 @@
 """The JAX primitive that every op binds: its types, its lowering and its rule for `vmap`."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,8 +9,9 @@ import jax
 from jax.extend import core
 from jax.interpreters import batching, mlir, xla
 
-from . import dispatch
+from . import cudnn, dispatch, gpu_dispatch, sharding
 from .call import Call, apply_post_ops, reference, result_types, vary, varying_axes
+from .dispatch import Decision, Launch
 from .kernels.runtime.xla import custom_call
 
 op_p = core.Primitive("jax_bridge")
@@ -26,13 +27,33 @@ def bind(call: Call, *operands: Any) -> list[jax.Array]:
 
 
 def on_cpu(call: Call, *operands: jax.Array) -> list[jax.Array]:
-    """A call's results from its kernels, and from the reference where it has none."""
-    decision = dispatch.decide(call, operands)
+    """A call's results from its CPU kernels, and from the reference where it has none."""
+
+    def launch(chosen: Launch, inputs: Sequence[jax.Array], types: Sequence[Any]) -> Any:
+        return custom_call(chosen.text, inputs, types)
+
+    return _carry_out(dispatch.decide(call, operands), launch, call, operands)
+
+
+def on_gpu(call: Call, *operands: jax.Array) -> list[jax.Array]:
+    """A call's results from its GPU kernel, or else in the form that suits XLA and cuDNN."""
+    decision = gpu_dispatch.decide(call, operands)
+    if decision.launches:
+        return _carry_out(decision, gpu_dispatch.launch, call, operands)
+    return (cudnn.convolve if cudnn.applies(call, operands) else reference)(call, *operands)
+
+
+def _carry_out(
+    decision: Decision,
+    run: Callable[[Launch, Sequence[jax.Array], Sequence[Any]], list[jax.Array]],
+    call: Call,
+    operands: Sequence[jax.Array],
+) -> list[jax.Array]:
     tensors = dict(zip(call.operands, operands, strict=True))
     types = dict(zip(call.wanted, result_types(call, operands), strict=True))
     for launch in decision.launches:
         inputs = [tensors[name] for name in launch.operands]
-        results = custom_call(launch.text, inputs, [types[name] for name in launch.outputs])
+        results = run(launch, inputs, [types[name] for name in launch.outputs])
         tensors |= zip(launch.outputs, results, strict=True)
     if decision.unfused and (first := call.op.spec.outputs[0]) in tensors:
         tensors[first] = apply_post_ops(tensors[first], ["fuse_activation"], {}, call.activation)
@@ -41,20 +62,43 @@ def on_cpu(call: Call, *operands: jax.Array) -> list[jax.Array]:
     return [tensors[name] for name in call.wanted]
 
 
-def _elsewhere(call: Call, *operands: jax.Array) -> list[jax.Array]:
+def _check_platform(call: Call, platform: str) -> None:
+    """Refuses an `implementation=` whose kernels are all for other platforms."""
     if call.strict and call.implementation not in ("auto", "xla"):
-        raise NotImplementedError(
-            f"{call.op}: implementation={call.implementation!r} runs on the CPU only"
-        )
-    return reference(call, *operands)
+        named = [k for k in call.op.spec.kernels if dispatch.matches(k.name, call.implementation)]
+        if named and all(each.platform != platform for each in named):
+            raise NotImplementedError(
+                f"{call.op}: implementation={call.implementation!r} runs on the "
+                f"{named[0].platform.upper()} only"
+            )
 
 
-def _lowering(function: Any) -> Any:
-    return mlir.lower_fun(lambda *operands, call: function(call, *operands), multiple_results=True)
+_PLATFORMS: dict[str, tuple[sharding.Decide, sharding.Run]] = {
+    "cpu": (dispatch.decide, on_cpu),
+    "gpu": (gpu_dispatch.decide, on_gpu),
+}
 
 
-mlir.register_lowering(op_p, _lowering(_elsewhere))
-mlir.register_lowering(op_p, _lowering(on_cpu), platform="cpu")
+def _lower(platform: str, ctx: Any, *values: Any, call: Call) -> Any:
+    if platform == "cpu" and gpu_dispatch.interpret.value:
+        platform = "gpu"
+    _check_platform(call, platform)
+    devices = getattr(ctx.module_context.axis_context, "num_devices", 1)
+
+    def results(*operands: jax.Array) -> list[jax.Array]:
+        if platform not in _PLATFORMS:
+            return reference(call, *operands)
+        decide, run = _PLATFORMS[platform]
+        if (mesh := sharding.mesh_of(ctx.avals_in, devices)) is None:
+            return run(call, *operands)
+        return sharding.partitioned(call, operands, mesh, decide, run)
+
+    return mlir.lower_fun(results, multiple_results=True)(ctx, *values)
+
+
+mlir.register_lowering(op_p, functools.partial(_lower, "other"))
+mlir.register_lowering(op_p, functools.partial(_lower, "cpu"), platform="cpu")
+mlir.register_lowering(op_p, functools.partial(_lower, "gpu"), platform="cuda")
 
 
 def _batch(operands: Sequence[Any], axes: Sequence[int | None], *, call: Call) -> Any:
@@ -76,9 +120,11 @@ def _batch(operands: Sequence[Any], axes: Sequence[int | None], *, call: Call) -
         for name, each in (shared | mapped).items()
     ]
     batch = call.batch(one)
+    # A loop cannot run along an axis that is explicitly sharded.
+    can_loop = count > 0 and not any(_is_sharded(each, 0) for each in mapped.values())
     if {*mapped, *call.wanted} <= set(batch):
         results = _fold(call, shared, mapped, batch, result_types(call, one))
-    elif count == 0 or not dispatch.decide(replace(call, strict=False), one).launches:
+    elif not can_loop or not dispatch.decide(replace(call, strict=False), one).launches:
         results = jax.vmap(each_with(reference))(mapped)
     else:
         results = jax.lax.platform_dependent(
@@ -97,10 +143,20 @@ def _fold(
     types: Sequence[Any],
 ) -> list[jax.Array]:
     count = next(iter(mapped.values())).shape[0]
+    stacked = {
+        name: mapped[name] if name in mapped else jax.lax.broadcast(shared[name], (count,))
+        for name in call.operands
+        if name in batch
+    }
+    # Two axes merge without moving data only if the sharded one is the outer.
+    outer = int(any(_is_sharded(each, 1) for each in stacked.values()))
 
     def merged(name: str) -> jax.Array:
-        each = mapped[name] if name in mapped else jax.lax.broadcast(shared[name], (count,))
-        return each.reshape(count * each.shape[1], *each.shape[2:])
+        return jax.lax.collapse(stacked[name].swapaxes(0, outer), 0, 2)
+
+    def split(each: jax.Array, one: Any) -> jax.Array:
+        sizes = (one.shape[0], count) if outer else (count, one.shape[0])
+        return each.reshape(*sizes, *one.shape[1:]).swapaxes(0, outer)
 
     hollow = tuple(
         (
@@ -116,7 +172,11 @@ def _fold(
         replace(call, hollow=hollow, constants=constants),
         *(merged(name) if name in batch else shared[name] for name in call.operands),
     )
-    return [each.reshape(count, *one.shape) for each, one in zip(results, types, strict=True)]
+    return list(map(split, results, types))
+
+
+def _is_sharded(value: jax.Array, axis: int) -> bool:
+    return any(jax.typeof(value).sharding.spec[axis : axis + 1])
 
 
 batching.primitive_batchers[op_p] = _batch
