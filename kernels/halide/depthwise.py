@@ -11,7 +11,7 @@ from ..runtime.records import PostOps, Window
 from ..runtime.tensor import Tensor
 from . import depthwise_spans as spans
 from . import epilogue, pipeline, taps, tasks
-from .depthwise_tiles import CORRELATIONS, WINDOWS
+from .depthwise_tiles import CORRELATIONS, ROWS_AT_ONCE, WINDOWS
 
 #: Rounding errors grow with the length of a part's float32 sums; at this one they are near 1e-6.
 _MOST_TILES_PER_PART = 256
@@ -212,20 +212,15 @@ def _correlate(
             if span.phase:
                 name, values = _strip(span.phase, span.tile, taps.image(src))
                 values |= _flat("dst", views["dst"]) | _flat("residual", views["residual"])
-                values |= {"samples": shape[0], "columns": shape[2]}
+                values |= {"samples": shape[0], "columns": shape[2], "plain": not any(post_ops)}
                 values["weights"] = spans.columns(weights, span.phase.places)
             else:
                 name, values = f"any_{width}", {"src": taps.image(src), "weights": weights, **views}
                 values["columns"] = plan.literal(columns.sources[span.written], "int32")
                 values["column_places"] = plan.literal(columns.places[span.written], "int32")
+            padding = (0, 0), (0, -rows.sources.shape[1] % ROWS_AT_ONCE if span.phase else 0)
+            for key, table in zip(("rows", "row_places"), rows, strict=True):
+                values[key] = plan.literal(np.pad(table, padding, constant_values=-1), "int32")
             work = math.prod(shape) * weights.shape[0]
             sizes = tasks.of_image(plan, work, shape, width, span.tile)
-            pipeline.add(
-                plan,
-                f"depthwise.correlate_{name}",
-                rows=plan.literal(rows.sources, "int32"),
-                row_places=plan.literal(rows.places, "int32"),
-                **sizes,
-                **values,
-                **finish,
-            )
+            pipeline.add(plan, f"depthwise.correlate_{name}", **sizes, **values, **finish)

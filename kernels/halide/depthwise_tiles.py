@@ -7,6 +7,8 @@ TILES = (8, 7, 4)
 WINDOWS = ((3, 1), (5, 1), (7, 1), (3, 2), (5, 2), (7, 2))
 #: The gradient of a strided window is a set of narrower windows.
 CORRELATIONS = (*WINDOWS, (1, 1), (2, 1), (4, 1))
+#: Rows of the window in one turn of a tile's loop. Tables are padded to a multiple of this.
+ROWS_AT_ONCE = 3
 
 
 def margin(size: int) -> int:

@@ -9,7 +9,7 @@ from functools import partial, reduce
 
 import halide as hl
 
-from ..halide.depthwise_tiles import CORRELATIONS, TILES, WINDOWS, margin
+from ..halide.depthwise_tiles import CORRELATIONS, ROWS_AT_ONCE, TILES, WINDOWS, margin
 from ..targets import Target
 from . import Pipeline
 from .epilogue import Epilogue
@@ -19,6 +19,9 @@ from .taps import Taps, block, c, n, table, within, x, y
 from .tasks import Boxes, first, parallelize
 
 lane, i, column, row = (hl.Var(name) for name in ("lane", "i", "column", "row"))
+
+#: Up to this width, loop control and the epilogue cost about as much as the window's arithmetic.
+_NARROW = 3
 
 
 def pipelines(target: Target) -> dict[str, Callable[[], Pipeline]]:
@@ -104,11 +107,12 @@ def correlate(lanes: int, size: int, stride: int, tile: int) -> Pipeline:
 
     loops = block, x, y, n, hl.Var("task")
     channel, origin, line, sample = position(*loops)
-    slot = hl.RDom([(0, size), (0, rows.dim(0).extent())])
-    slot.where(rows[slot.y, line] >= 0)
-    values = strip.read(channel, origin, rows[slot.y, line], sample)
+    slot = hl.RDom([(0, size), (0, ROWS_AT_ONCE), (0, rows.dim(0).extent() // ROWS_AT_ONCE)])
+    source_row, place = (each[slot.z * ROWS_AT_ONCE + slot.y, line] for each in (rows, places))
+    slot.where(source_row >= 0)
+    values = strip.read(channel, origin, source_row, sample)
     value = hl.mux(i, [hl.mux(slot.x, values[at * stride :][:size]) for at in range(tile)])
-    weight = weights[channel + lane, slot.x, within(places[slot.y, line], weights, 2)]
+    weight = weights[channel + lane, slot.x, within(place, weights, 2)]
     sums, dst = hl.Func("sums"), hl.Func("dst")
     sums[(lane, i, *loops)] = hl.f32(0)
     sums[(lane, i, *loops)] += value * weight
@@ -120,15 +124,19 @@ def correlate(lanes: int, size: int, stride: int, tile: int) -> Pipeline:
     written = _Flat("dst", dst.output_buffer(), lanes)
     added = _Flat("residual", epilogue.residual, lanes)
     residual = hl.mux(r[1], [epilogue.residual[each + r[0]] for each in added.run(tile, *at)])
-    result = epilogue.apply(sums[r], at[0] + r[0], residual)
+    plain = hl.Param(hl.Bool(), "plain")
+    result = hl.select(plain, sums[r], epilogue.apply(sums[r], at[0] + r[0], residual))
     dst[written.run(tile, *at)[0] + r[1] * written.steps[0] + r[0]] = result
 
     # Pieces that overlap store the same values.
     store = dst.update().allow_race_conditions().never_partition_all()
     store.vectorize(r[0]).unroll(r[1]).parallel(r[-1])
     sums.compute_at(dst, r[2]).vectorize(lane).unroll(i)
-    sums.update().reorder(lane, i, slot.x, slot.y).vectorize(lane).unroll(i).unroll(slot.x)
-    inputs = [*strip.inputs, weights, rows, places, columns, samples, *epilogue.inputs]
+    sums.update().reorder(lane, i, slot.x, slot.y, slot.z).vectorize(lane).unroll(i).unroll(slot.x)
+    if size <= _NARROW:
+        sums.update().unroll(slot.y)
+        store.specialize(plain)
+    inputs = [*strip.inputs, weights, rows, places, columns, samples, plain, *epilogue.inputs]
     return Pipeline([*inputs, *written.steps, *added.steps, *boxes.sizes], {"dst": dst})
 
 
@@ -150,7 +158,8 @@ def correlate_any(width: int) -> Pipeline:
 class _Parts:
     """`sums[lane, block, column, row, x, y]`: the weights' gradient from part `[x, y]` of a batch.
 
-    The rows run over all samples. Memory is read in order, and a part's sums stay in the cache.
+    The rows run over all samples. Each row of the window sweeps a whole row of the source, which
+    the processor can prefetch, and a part's sums stay in the cache.
     """
 
     def __init__(self, lanes: int, tile: int) -> None:
@@ -183,7 +192,7 @@ class _Parts:
         sizes = parallelize(sums, lane, column, row, blocks=block, across=x, down=y)
         running.compute_at(sums, x).reorder_storage(lane, column, block).vectorize(lane)
         inner = (column, block) if size else (block, column)
-        update = running.update().reorder(lane, *inner, row, self.steps.x, self.steps.y)
+        update = running.update().reorder(lane, *inner, self.steps.x, row, self.steps.y)
         update.vectorize(lane).never_partition_all()
         if size:
             sums.bound(column, 0, size)

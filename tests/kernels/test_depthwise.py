@@ -77,7 +77,9 @@ def check(x, window, channels_first_weights):
     inputs = {"src": x, "weights": w, "scale": scale, "bias": bias, "residual": residual}
     got = run("forward", inputs, ("dst", y.shape), *common, RELU6)
     assert_close(got, activate(y * scale + bias + residual, RELU6))
-    inputs = {"diff_dst": dy, "weights": w, "residual": x}
+    inputs = {"diff_dst": dy, "weights": w}
+    assert_close(run("backward_data", inputs, ("diff_src", x.shape), *common), dx)
+    inputs["residual"] = x
     assert_close(run("backward_data", inputs, ("diff_src", x.shape), *common), dx + x)
     inputs = {"src": x, "diff_dst": dy}
     assert_close(run("backward_weights", inputs, ("diff_weights", w.shape), *common), dw)
