@@ -4,12 +4,12 @@
     Convolution: `fuse_activation(conv(input, filter) * scale + bias + residual)`. `paddings` has
     one value for all sides, one for each axis, or low and high for each axis, and may be negative.
     `filter_format` is OIHW, HWIO or any other order of those letters. `precision="highest"` rules
-    out Winograd's algorithm.
+    out Winograd's algorithm. `out_dtype` defaults to the input's.
   args : (Tensor input, Tensor filter, Tensor bias, Tensor residual, Tensor scale, int[] strides={1},
           int[] paddings={0}, str padding_algorithm="EXPLICIT", int[] dilations={1}, int groups=1)
   extra_args : &conv_extras
     str filter_format="OIHW", str fuse_activation="", float fuse_alpha=None, float fuse_beta=None,
-    str precision=""
+    str precision="", str out_dtype=""
   optional : bias, residual, scale
   data_format_tensors : input, residual
   post_ops : scale, bias, residual, fuse_activation
@@ -23,7 +23,10 @@
     size : reference.conv.filter_shape(input.shape[1], filter, axes, group_count, "I")[2:]
     window : reference.window.sliding(input.shape[2:], size, strides, paddings, padding_algorithm, dilations)
     exact : reference.conv.is_exact(precision)
-  reference : reference.conv.forward(input, filter.transpose(axes), window, group_count, precision)
+    dtype : reference.dtypes.stored(out_dtype, input.dtype)
+  reference : reference.dtypes.accumulate(
+      dtype, reference.conv.forward, input, filter.transpose(axes), window, group_count, precision)
+  finish : cast(out, dtype)
   batch : input, residual, out
   kernel :
     cpu :
@@ -114,7 +117,10 @@
     window : reference.conv.transposed_window(x.shape[2:], size, strides, paddings, padding_algorithm,
                                               dilations, output_padding)
     exact : reference.conv.is_exact(precision)
-  reference : reference.conv.transposed(x, filter.transpose(axes), window, groups, precision)
+    dtype : reference.dtypes.stored(out_dtype, x.dtype)
+  reference : reference.dtypes.accumulate(
+      dtype, reference.conv.transposed, x, filter.transpose(axes), window, groups, precision)
+  finish : cast(out, dtype)
   batch : x, residual, out
   kernel :
     cpu :

@@ -16,6 +16,7 @@ from jax.interpreters import partial_eval
 
 from . import expressions
 from .activations import Fused
+from .kernels.reference.dtypes import widen
 from .layout import CHANNELS_FIRST, CHANNELS_LAST, Uninitialized, to_layout
 from .op import Op
 from .spec import SpecError
@@ -80,8 +81,9 @@ class Call:
 def apply_post_ops(
     y: jax.Array, names: Iterable[str], tensors: Mapping[str, jax.Array], activation: Fused | None
 ) -> jax.Array:
-    """The named post-ops, applied to a result with channels last."""
+    """The named post-ops, applied in float32 or wider to a result with channels last."""
     dtype = y.dtype
+    y = widen(y) if jnp.issubdtype(dtype, jnp.floating) else y
     for name in names:
         if name == "fuse_activation":
             assert activation
@@ -182,9 +184,11 @@ def _outputs(call: Call, *operands: jax.Array) -> dict[str, jax.Array]:
         for name, each in zip(spec.computed, values, strict=True)
         if each is not None
     }
+    first = spec.outputs[0]
     if not spec.forward and call.post_ops:
-        first = spec.outputs[0]
         results[first] = apply_post_ops(results[first], call.post_ops, tensors, call.activation)
+    if spec.finish:
+        results[first] = expressions.evaluate(spec.finish, scope | {first: results[first]})
     return {name: vary(each, axes) for name, each in results.items()}
 
 

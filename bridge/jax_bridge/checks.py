@@ -7,7 +7,7 @@ from typing import Any
 import jax.numpy as jnp
 
 from . import dispatch, expressions
-from .layout import CHANNELS_FIRST, Uninitialized, to_layout
+from .layout import CHANNELS_FIRST, Uninitialized, is_blocked, to_layout
 from .op import Op
 from .spec import SpecError, signature
 from .spec.records import suggestion
@@ -65,6 +65,24 @@ def present(op: Op, given: Mapping[str, Any]) -> dict[str, Any]:
         else:
             raise ValueError(f"{name} is required and must hold data, got {value!r}")
     return tensors
+
+
+def unblocked(
+    op: Op, given: Mapping[str, Any], layout: str, channels: int | None
+) -> tuple[dict[str, Any], str]:
+    """The tensors and their layout for `tensors` to check: blocked ones become plain shapes."""
+    if not is_blocked(layout):
+        if channels is not None:
+            raise ValueError(f"channels is for a blocked data_format, got {channels} with {layout}")
+        return dict(given), layout
+    if not op.spec.blocked:
+        raise ValueError(f"data_format must be a plain layout, got {layout}; use ops.reorder first")
+    return {
+        name: to_layout(Uninitialized(each.shape, each.dtype), layout, CHANNELS_FIRST, channels)
+        if name in op.spec.data_format_tensors
+        else each
+        for name, each in given.items()
+    }, CHANNELS_FIRST
 
 
 def tensors(op: Op, given: Mapping[str, Any], values: Mapping[str, Any], layout: str) -> None:

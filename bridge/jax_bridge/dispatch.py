@@ -8,13 +8,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import jax
+import jax.numpy as jnp
+
 from . import expressions
 from .call import Call, result_types
 from .kernels.runtime import call as stored
 from .kernels.runtime import native, xla
+from .kernels.runtime.plan import Plan
 from .kernels.runtime.records import PostOps
 from .kernels.runtime.tensor import Decline
-from .spec import Kernel, SpecError
+from .spec import Code, Kernel, SpecError
 
 #: Stands in for a symbolic batch while choosing. The running call chooses again.
 _TYPICAL_BATCH = 8
@@ -65,7 +69,8 @@ def _decide(call: Call, types: tuple[_Type, ...]) -> Decision:
     if any(0 in each.shape for each in types):
         return Decision(reasons=("a tensor is empty",))
     decision, unserved = _search(call, types)
-    if not decision.launches and call.activation and not call.op.spec.forward:
+    can_follow = jnp.issubdtype(types[len(call.operands)].dtype, jnp.floating)
+    if not decision.launches and call.activation and can_follow and not call.op.spec.forward:
         plain, unserved = _search(call.without(["fuse_activation"]), types)
         if plain.launches:
             decision = replace(plain, reasons=decision.reasons, unfused=True)
@@ -146,11 +151,22 @@ def _candidates(
         try:
             if kernel.when and not expressions.evaluate(kernel.when, scope):
                 raise Decline(f"needs {kernel.when.text}")
+            for rule in kernel.prefer if call.implementation == "auto" else ():
+                if not _holds(rule.condition, scope):
+                    raise Decline(expressions.evaluate(rule.message, scope))
             values = expressions.evaluate(kernel.param, scope)
         except Decline as refusal:
             reasons.append(f"{kernel.name}: {refusal}")
             continue
         yield kernel, values
+
+
+def _holds(rule: Code, scope: Mapping[str, Any]) -> bool:
+    """A rule about sizes that a symbolic batch leaves open is taken to hold."""
+    try:
+        return bool(expressions.evaluate(rule, scope))
+    except jax.errors.InconclusiveDimensionOperation:
+        return True
 
 
 def _try(
@@ -160,7 +176,7 @@ def _try(
     group: Sequence[tuple[Kernel, dict[str, Any]]],
     reasons: list[str],
 ) -> Launch | None:
-    """Plans the kernels that give the same outputs, in turn, until one wants the call."""
+    """Plans the kernels that give the same outputs, in turn, until none could do better."""
     used = stored.operands_in([values for _, values in group])
     operands = tuple(name for name in call.operands if name in used)
     slots = (*operands, *outputs)
@@ -169,25 +185,23 @@ def _try(
         for each in map(types.__getitem__, slots)
     ]
     encode = functools.partial(stored.encode, slots=slots, tokens=dict(call.constants))
-    storable, chosen, reluctant = [], None, None
+    storable = []
+    offers: list[tuple[str, Plan]] = []
     for kernel, values in group:
         try:
             text = encode([(kernel.name, values)])
             storable.append((kernel.name, values))
-            if chosen is None:
+            if all(any(plan.rank) for _, plan in offers):
                 _, plan = stored.plan(text, concrete, len(outputs), native.expected_threads())
+                offers.append((kernel.name, plan))
                 if plan.doubt:
                     reasons.append(f"{kernel.name}: {plan.doubt}")
-                    reluctant = reluctant or (kernel.name, plan)
-                else:
-                    chosen = kernel.name, plan
         except Decline as refusal:
             reasons.append(f"{kernel.name}: {str(refusal).removeprefix(f'{kernel.name}: ')}")
         except (LookupError, TypeError, ValueError) as error:
             raise SpecError(kernel.param.where, f"cannot call {kernel.name}: {error}") from error
-    if call.implementation != "auto":
-        chosen = chosen or reluctant
-    if chosen is None:
+    chosen = min(offers, key=lambda offer: offer[1].rank, default=None)
+    if chosen is None or (chosen[1].doubt and call.implementation == "auto"):
         return None
     steps = tuple(step.name for step in chosen[1].steps)
     return Launch(chosen[0], steps, encode(storable), operands, outputs)

@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from .kernels.reference import dtypes
 from .spec import Code, SpecError
 
 
@@ -23,7 +24,7 @@ class _References:
 
 GLOBALS = {
     "jax": jax, "jnp": jax.numpy, "lax": jax.lax, "np": np, "math": math,
-    "reference": _References(),
+    "reference": _References(), "widen": dtypes.widen, "cast": dtypes.cast,
 }  # fmt: skip
 
 

@@ -77,6 +77,8 @@ def _function(spec: Spec) -> Iterator[str]:
     yield from (f"    {_parameter(attribute)}," for attribute in spec.attributes)
     if spec.data_format_tensors:
         yield "    out_format: str | None = None,"
+    if spec.blocked:
+        yield "    channels: int | None = None,"
     yield '    implementation: str = "auto",'
     yield f") -> {_result_type(spec)}:"
     yield from _docstring(spec)
@@ -84,7 +86,8 @@ def _function(spec: Spec) -> Iterator[str]:
     yield "    _call = _wrapper.Invocation("
     yield f'        _OPS["{spec.name}"],'
     yield "        implementation,"
-    names = ", ".join(f"{name}={name}" for name in (each.name for each in spec.arguments))
+    passed = [each.name for each in spec.arguments] + ["channels"] * spec.blocked
+    names = ", ".join(f"{name}={name}" for name in passed)
     yield from textwrap.wrap(names + ",", 100, initial_indent=" " * 8, subsequent_indent=" " * 8)
     yield "    )"
     for name in spec.data_format_tensors:
@@ -106,6 +109,8 @@ def _parameter(attribute: Argument) -> str:
         annotation = "_wrapper.Ints"
     if attribute.name == "precision" and scalar == "str":
         annotation = "str | jax.lax.Precision"
+    if attribute.name.endswith("dtype") and scalar == "str":
+        annotation = "jax.typing.DTypeLike"
     if not attribute.has_default:
         return f"{attribute.name}: {annotation}"
     annotation += " | None" * (attribute.default is None)

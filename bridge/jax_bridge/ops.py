@@ -30,11 +30,20 @@ __all__ = [
     "conv3d_transpose_grad",
     "depthwise_conv2d",
     "depthwise_conv2d_grad",
+    "fc",
+    "fc_grad",
     "gelu",
     "group_norm",
     "group_norm_grad",
     "hardswish",
+    "instance_norm",
+    "instance_norm_grad",
+    "layer_norm",
+    "layer_norm_grad",
     "leaky_relu",
+    "log_softmax",
+    "log_softmax_grad",
+    "lrn",
     "matmul",
     "matmul_grad",
     "mish",
@@ -46,6 +55,10 @@ __all__ = [
     "pool3d_grad",
     "relu",
     "relu6",
+    "rms_norm",
+    "rms_norm_grad",
+    "scaled_dot_product_attention",
+    "scaled_dot_product_attention_grad",
     "sigmoid",
     "softmax",
     "softmax_grad",
@@ -267,6 +280,7 @@ def conv2d(
     fuse_alpha: float | None = None,
     fuse_beta: float | None = None,
     precision: str | jax.lax.Precision = "",
+    out_dtype: jax.typing.DTypeLike = "",
     data_format: str = "NCHW",
     out_format: str | None = None,
     implementation: str = "auto",
@@ -274,7 +288,7 @@ def conv2d(
     """Convolution: `fuse_activation(conv(input, filter) * scale + bias + residual)`. `paddings`
     has one value for all sides, one for each axis, or low and high for each axis, and may be
     negative. `filter_format` is OIHW, HWIO or any other order of those letters.
-    `precision=\"highest\"` rules out Winograd's algorithm.
+    `precision=\"highest\"` rules out Winograd's algorithm. `out_dtype` defaults to the input's.
 
     In `data_format`: input, residual. In `out_format`, which defaults to it: out.
 
@@ -287,7 +301,7 @@ def conv2d(
         input=input, filter=filter, bias=bias, residual=residual, scale=scale, strides=strides,
         paddings=paddings, padding_algorithm=padding_algorithm, dilations=dilations, groups=groups,
         filter_format=filter_format, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta, precision=precision, data_format=data_format,
+        fuse_beta=fuse_beta, precision=precision, out_dtype=out_dtype, data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -325,6 +339,7 @@ def conv2d_grad(
     groups: int = 1,
     filter_format: str = "OIHW",
     precision: str | jax.lax.Precision = "",
+    out_dtype: jax.typing.DTypeLike = "",
     data_format: str = "NCHW",
     out_format: str | None = None,
     implementation: str = "auto",
@@ -345,7 +360,7 @@ def conv2d_grad(
         input=input, filter=filter, out_grad=out_grad, bias=bias, residual=residual, out=out,
         strides=strides, paddings=paddings, padding_algorithm=padding_algorithm,
         dilations=dilations, groups=groups, filter_format=filter_format, precision=precision,
-        data_format=data_format,
+        out_dtype=out_dtype, data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -375,6 +390,7 @@ def conv1d(
     fuse_alpha: float | None = None,
     fuse_beta: float | None = None,
     precision: str | jax.lax.Precision = "",
+    out_dtype: jax.typing.DTypeLike = "",
     data_format: str = "NCL",
     out_format: str | None = None,
     implementation: str = "auto",
@@ -382,7 +398,7 @@ def conv1d(
     """Convolution: `fuse_activation(conv(input, filter) * scale + bias + residual)`. `paddings`
     has one value for all sides, one for each axis, or low and high for each axis, and may be
     negative. `filter_format` is OIHW, HWIO or any other order of those letters.
-    `precision=\"highest\"` rules out Winograd's algorithm.
+    `precision=\"highest\"` rules out Winograd's algorithm. `out_dtype` defaults to the input's.
 
     In `data_format`: input, residual. In `out_format`, which defaults to it: out.
 
@@ -395,7 +411,7 @@ def conv1d(
         input=input, filter=filter, bias=bias, residual=residual, scale=scale, strides=strides,
         paddings=paddings, padding_algorithm=padding_algorithm, dilations=dilations, groups=groups,
         filter_format=filter_format, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta, precision=precision, data_format=data_format,
+        fuse_beta=fuse_beta, precision=precision, out_dtype=out_dtype, data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -433,6 +449,7 @@ def conv1d_grad(
     groups: int = 1,
     filter_format: str = "OIHW",
     precision: str | jax.lax.Precision = "",
+    out_dtype: jax.typing.DTypeLike = "",
     data_format: str = "NCL",
     out_format: str | None = None,
     implementation: str = "auto",
@@ -453,7 +470,7 @@ def conv1d_grad(
         input=input, filter=filter, out_grad=out_grad, bias=bias, residual=residual, out=out,
         strides=strides, paddings=paddings, padding_algorithm=padding_algorithm,
         dilations=dilations, groups=groups, filter_format=filter_format, precision=precision,
-        data_format=data_format,
+        out_dtype=out_dtype, data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -483,6 +500,7 @@ def conv3d(
     fuse_alpha: float | None = None,
     fuse_beta: float | None = None,
     precision: str | jax.lax.Precision = "",
+    out_dtype: jax.typing.DTypeLike = "",
     data_format: str = "NCDHW",
     out_format: str | None = None,
     implementation: str = "auto",
@@ -490,7 +508,7 @@ def conv3d(
     """Convolution: `fuse_activation(conv(input, filter) * scale + bias + residual)`. `paddings`
     has one value for all sides, one for each axis, or low and high for each axis, and may be
     negative. `filter_format` is OIHW, HWIO or any other order of those letters.
-    `precision=\"highest\"` rules out Winograd's algorithm.
+    `precision=\"highest\"` rules out Winograd's algorithm. `out_dtype` defaults to the input's.
 
     In `data_format`: input, residual. In `out_format`, which defaults to it: out.
 
@@ -503,7 +521,7 @@ def conv3d(
         input=input, filter=filter, bias=bias, residual=residual, scale=scale, strides=strides,
         paddings=paddings, padding_algorithm=padding_algorithm, dilations=dilations, groups=groups,
         filter_format=filter_format, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta, precision=precision, data_format=data_format,
+        fuse_beta=fuse_beta, precision=precision, out_dtype=out_dtype, data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -541,6 +559,7 @@ def conv3d_grad(
     groups: int = 1,
     filter_format: str = "OIHW",
     precision: str | jax.lax.Precision = "",
+    out_dtype: jax.typing.DTypeLike = "",
     data_format: str = "NCDHW",
     out_format: str | None = None,
     implementation: str = "auto",
@@ -561,7 +580,7 @@ def conv3d_grad(
         input=input, filter=filter, out_grad=out_grad, bias=bias, residual=residual, out=out,
         strides=strides, paddings=paddings, padding_algorithm=padding_algorithm,
         dilations=dilations, groups=groups, filter_format=filter_format, precision=precision,
-        data_format=data_format,
+        out_dtype=out_dtype, data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -591,6 +610,7 @@ def depthwise_conv2d(
     fuse_alpha: float | None = None,
     fuse_beta: float | None = None,
     precision: str | jax.lax.Precision = "",
+    out_dtype: jax.typing.DTypeLike = "",
     data_format: str = "NCHW",
     out_format: str | None = None,
     implementation: str = "auto",
@@ -608,7 +628,7 @@ def depthwise_conv2d(
         input=input, filter=filter, bias=bias, residual=residual, scale=scale, strides=strides,
         paddings=paddings, padding_algorithm=padding_algorithm, dilations=dilations, groups=groups,
         filter_format=filter_format, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta, precision=precision, data_format=data_format,
+        fuse_beta=fuse_beta, precision=precision, out_dtype=out_dtype, data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -646,6 +666,7 @@ def depthwise_conv2d_grad(
     groups: int | None = None,
     filter_format: str = "OIHW",
     precision: str | jax.lax.Precision = "",
+    out_dtype: jax.typing.DTypeLike = "",
     data_format: str = "NCHW",
     out_format: str | None = None,
     implementation: str = "auto",
@@ -666,7 +687,7 @@ def depthwise_conv2d_grad(
         input=input, filter=filter, out_grad=out_grad, bias=bias, residual=residual, out=out,
         strides=strides, paddings=paddings, padding_algorithm=padding_algorithm,
         dilations=dilations, groups=groups, filter_format=filter_format, precision=precision,
-        data_format=data_format,
+        out_dtype=out_dtype, data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -697,6 +718,7 @@ def conv2d_transpose(
     fuse_alpha: float | None = None,
     fuse_beta: float | None = None,
     precision: str | jax.lax.Precision = "",
+    out_dtype: jax.typing.DTypeLike = "",
     data_format: str = "NCHW",
     out_format: str | None = None,
     implementation: str = "auto",
@@ -718,7 +740,7 @@ def conv2d_transpose(
         paddings=paddings, output_padding=output_padding, padding_algorithm=padding_algorithm,
         groups=groups, dilations=dilations, filter_format=filter_format,
         fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
-        precision=precision, data_format=data_format,
+        precision=precision, out_dtype=out_dtype, data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -757,6 +779,7 @@ def conv2d_transpose_grad(
     dilations: _wrapper.Ints = (1,),
     filter_format: str = "OIHW",
     precision: str | jax.lax.Precision = "",
+    out_dtype: jax.typing.DTypeLike = "",
     data_format: str = "NCHW",
     out_format: str | None = None,
     implementation: str = "auto",
@@ -777,7 +800,8 @@ def conv2d_transpose_grad(
         x=x, filter=filter, out_grad=out_grad, bias=bias, residual=residual, out=out,
         strides=strides, paddings=paddings, output_padding=output_padding,
         padding_algorithm=padding_algorithm, groups=groups, dilations=dilations,
-        filter_format=filter_format, precision=precision, data_format=data_format,
+        filter_format=filter_format, precision=precision, out_dtype=out_dtype,
+        data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -808,6 +832,7 @@ def conv1d_transpose(
     fuse_alpha: float | None = None,
     fuse_beta: float | None = None,
     precision: str | jax.lax.Precision = "",
+    out_dtype: jax.typing.DTypeLike = "",
     data_format: str = "NCL",
     out_format: str | None = None,
     implementation: str = "auto",
@@ -829,7 +854,7 @@ def conv1d_transpose(
         paddings=paddings, output_padding=output_padding, padding_algorithm=padding_algorithm,
         groups=groups, dilations=dilations, filter_format=filter_format,
         fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
-        precision=precision, data_format=data_format,
+        precision=precision, out_dtype=out_dtype, data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -868,6 +893,7 @@ def conv1d_transpose_grad(
     dilations: _wrapper.Ints = (1,),
     filter_format: str = "OIHW",
     precision: str | jax.lax.Precision = "",
+    out_dtype: jax.typing.DTypeLike = "",
     data_format: str = "NCL",
     out_format: str | None = None,
     implementation: str = "auto",
@@ -888,7 +914,8 @@ def conv1d_transpose_grad(
         x=x, filter=filter, out_grad=out_grad, bias=bias, residual=residual, out=out,
         strides=strides, paddings=paddings, output_padding=output_padding,
         padding_algorithm=padding_algorithm, groups=groups, dilations=dilations,
-        filter_format=filter_format, precision=precision, data_format=data_format,
+        filter_format=filter_format, precision=precision, out_dtype=out_dtype,
+        data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -919,6 +946,7 @@ def conv3d_transpose(
     fuse_alpha: float | None = None,
     fuse_beta: float | None = None,
     precision: str | jax.lax.Precision = "",
+    out_dtype: jax.typing.DTypeLike = "",
     data_format: str = "NCDHW",
     out_format: str | None = None,
     implementation: str = "auto",
@@ -940,7 +968,7 @@ def conv3d_transpose(
         paddings=paddings, output_padding=output_padding, padding_algorithm=padding_algorithm,
         groups=groups, dilations=dilations, filter_format=filter_format,
         fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
-        precision=precision, data_format=data_format,
+        precision=precision, out_dtype=out_dtype, data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -979,6 +1007,7 @@ def conv3d_transpose_grad(
     dilations: _wrapper.Ints = (1,),
     filter_format: str = "OIHW",
     precision: str | jax.lax.Precision = "",
+    out_dtype: jax.typing.DTypeLike = "",
     data_format: str = "NCDHW",
     out_format: str | None = None,
     implementation: str = "auto",
@@ -999,7 +1028,8 @@ def conv3d_transpose_grad(
         x=x, filter=filter, out_grad=out_grad, bias=bias, residual=residual, out=out,
         strides=strides, paddings=paddings, output_padding=output_padding,
         padding_algorithm=padding_algorithm, groups=groups, dilations=dilations,
-        filter_format=filter_format, precision=precision, data_format=data_format,
+        filter_format=filter_format, precision=precision, out_dtype=out_dtype,
+        data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -1025,19 +1055,20 @@ def matmul(
     fuse_alpha: float | None = None,
     fuse_beta: float | None = None,
     precision: str | jax.lax.Precision = "",
+    out_dtype: jax.typing.DTypeLike = "",
     implementation: str = "auto",
 ) -> jax.Array:
     """`fuse_activation(x @ y * scale + bias + residual)`, with NumPy's rules for ranks and batch
     axes. `scale` and `bias` have one value for each column of the result.
 
-    Implementations, in order of preference: onednn.linear.forward, xla.
+    Implementations, in order of preference: halide.linear.forward, onednn.linear.forward, xla.
     """
     _call = _wrapper.Invocation(
         _OPS["matmul"],
         implementation,
         x=x, y=y, bias=bias, residual=residual, scale=scale, transpose_x=transpose_x,
         transpose_y=transpose_y, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta, precision=precision,
+        fuse_beta=fuse_beta, precision=precision, out_dtype=out_dtype,
     )
     _call.run()
     return _call.outputs()[0]
@@ -1068,21 +1099,92 @@ def matmul_grad(
     transpose_x: bool = False,
     transpose_y: bool = False,
     precision: str | jax.lax.Precision = "",
+    out_dtype: jax.typing.DTypeLike = "",
     implementation: str = "auto",
 ) -> MatmulGradResult:
     """The gradients of `matmul`.
 
-    Implementations, in order of preference: onednn.linear.backward_x, onednn.linear.backward_y,
-    xla.
+    Implementations, in order of preference: halide.linear.backward_x, onednn.linear.backward_x,
+    halide.linear.backward_y, onednn.linear.backward_y, xla.
     """
     _call = _wrapper.Invocation(
         _OPS["matmul_grad"],
         implementation,
         x=x, y=y, out_grad=out_grad, bias=bias, residual=residual, out=out, transpose_x=transpose_x,
-        transpose_y=transpose_y, precision=precision,
+        transpose_y=transpose_y, precision=precision, out_dtype=out_dtype,
     )
     _call.run()
     return MatmulGradResult(*_call.outputs())
+
+
+@_wrapper.compiled
+def fc(
+    input: ArrayLike,
+    w: ArrayLike,
+    bias: OptionalTensor = None,
+    *,
+    in_num_col_dims: int = 1,
+    fuse_activation: str = "",
+    fuse_alpha: float | None = None,
+    fuse_beta: float | None = None,
+    precision: str | jax.lax.Precision = "",
+    out_dtype: jax.typing.DTypeLike = "",
+    implementation: str = "auto",
+) -> jax.Array:
+    """A fully connected layer: `matmul` of the matrix `w` and `input`, whose axes from
+    `in_num_col_dims` on are flattened into one.
+
+    Implementations, in order of preference: halide.linear.forward, onednn.linear.forward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["fc"],
+        implementation,
+        input=input, w=w, bias=bias, in_num_col_dims=in_num_col_dims,
+        fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
+        precision=precision, out_dtype=out_dtype,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+class FcGradResult(_typing.NamedTuple):
+    """The outputs of `fc_grad`. One that does not apply to a call is None."""
+
+    out: jax.Array
+    w_grad: jax.Array | None
+    bias_grad: jax.Array | None
+
+    @property
+    def input_grad(self) -> jax.Array:
+        return self.out
+
+
+@_wrapper.compiled
+def fc_grad(
+    input: ArrayLike,
+    w: ArrayLike,
+    out_grad: ArrayLike,
+    bias: OptionalTensor = None,
+    out: OptionalTensor = None,
+    *,
+    in_num_col_dims: int = 1,
+    precision: str | jax.lax.Precision = "",
+    out_dtype: jax.typing.DTypeLike = "",
+    implementation: str = "auto",
+) -> FcGradResult:
+    """The gradients of `fc`.
+
+    Implementations, in order of preference: halide.linear.backward_x, onednn.linear.backward_x,
+    halide.linear.backward_y, onednn.linear.backward_y, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["fc_grad"],
+        implementation,
+        input=input, w=w, out_grad=out_grad, bias=bias, out=out, in_num_col_dims=in_num_col_dims,
+        precision=precision, out_dtype=out_dtype,
+    )
+    _call.run()
+    return FcGradResult(*_call.outputs())
 
 
 class BatchNormResult(_typing.NamedTuple):
@@ -1113,7 +1215,9 @@ def batch_norm(
     fuse_activation: str = "",
     fuse_alpha: float | None = None,
     fuse_beta: float | None = None,
+    out_dtype: jax.typing.DTypeLike = "",
     out_format: str | None = None,
+    channels: int | None = None,
     implementation: str = "auto",
 ) -> BatchNormResult:
     """Normalises each channel by the batch's statistics, or by the given ones if `is_test` or
@@ -1133,6 +1237,7 @@ def batch_norm(
         is_test=is_test, momentum=momentum, epsilon=epsilon, data_format=data_format,
         use_global_stats=use_global_stats, fuse_with_relu=fuse_with_relu,
         fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
+        out_dtype=out_dtype, channels=channels,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -1176,7 +1281,9 @@ def batch_norm_grad(
     fuse_activation: str = "",
     fuse_alpha: float | None = None,
     fuse_beta: float | None = None,
+    out_dtype: jax.typing.DTypeLike = "",
     out_format: str | None = None,
+    channels: int | None = None,
     implementation: str = "auto",
 ) -> BatchNormGradResult:
     """The gradients of `batch_norm`.
@@ -1195,6 +1302,7 @@ def batch_norm_grad(
         is_test=is_test, momentum=momentum, epsilon=epsilon, data_format=data_format,
         use_global_stats=use_global_stats, fuse_with_relu=fuse_with_relu,
         fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
+        out_dtype=out_dtype, channels=channels,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -1229,12 +1337,14 @@ def group_norm(
     fuse_activation: str = "",
     fuse_alpha: float | None = None,
     fuse_beta: float | None = None,
+    out_dtype: jax.typing.DTypeLike = "",
     out_format: str | None = None,
+    channels: int | None = None,
     implementation: str = "auto",
 ) -> GroupNormResult:
     """Normalises each sample's groups of channels, then adds `residual` and applies the
     activation. `mean` and `variance`, of shape (batch, groups), replace the statistics of `x`
-    if given.
+    if given. `x` and `out_dtype` may also be int8 or uint8.
 
     In `data_format`: x, residual. In `out_format`, which defaults to it: out.
 
@@ -1246,7 +1356,7 @@ def group_norm(
         implementation,
         x=x, scale=scale, bias=bias, mean=mean, variance=variance, residual=residual,
         epsilon=epsilon, groups=groups, data_format=data_format, fuse_activation=fuse_activation,
-        fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
+        fuse_alpha=fuse_alpha, fuse_beta=fuse_beta, out_dtype=out_dtype, channels=channels,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -1287,7 +1397,9 @@ def group_norm_grad(
     fuse_activation: str = "",
     fuse_alpha: float | None = None,
     fuse_beta: float | None = None,
+    out_dtype: jax.typing.DTypeLike = "",
     out_format: str | None = None,
+    channels: int | None = None,
     implementation: str = "auto",
 ) -> GroupNormGradResult:
     """The gradients of `group_norm`.
@@ -1304,7 +1416,7 @@ def group_norm_grad(
         x=x, out_grad=out_grad, scale=scale, bias=bias, mean=mean, variance=variance,
         residual=residual, out=out, saved_mean=saved_mean, saved_variance=saved_variance,
         epsilon=epsilon, groups=groups, data_format=data_format, fuse_activation=fuse_activation,
-        fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
+        fuse_alpha=fuse_alpha, fuse_beta=fuse_beta, out_dtype=out_dtype, channels=channels,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -1314,6 +1426,287 @@ def group_norm_grad(
     _call.to_layout("x_grad", CHANNELS_LAST, out_format or data_format)
     _call.to_layout("residual_grad", CHANNELS_LAST, out_format or data_format)
     return GroupNormGradResult(*_call.outputs())
+
+
+class InstanceNormResult(_typing.NamedTuple):
+    """The outputs of `instance_norm`. One that does not apply to a call is None."""
+
+    out: jax.Array
+    saved_mean: jax.Array | None
+    saved_variance: jax.Array | None
+
+
+@_wrapper.compiled
+def instance_norm(
+    x: ArrayLike,
+    scale: OptionalTensor = None,
+    bias: OptionalTensor = None,
+    residual: OptionalTensor = None,
+    *,
+    epsilon: float = 1e-05,
+    data_format: str = "NCHW",
+    fuse_activation: str = "",
+    fuse_alpha: float | None = None,
+    fuse_beta: float | None = None,
+    out_dtype: jax.typing.DTypeLike = "",
+    out_format: str | None = None,
+    channels: int | None = None,
+    implementation: str = "auto",
+) -> InstanceNormResult:
+    """`group_norm` with one group for each channel.
+
+    In `data_format`: x, residual. In `out_format`, which defaults to it: out.
+
+    Implementations, in order of preference: halide.norm.forward, onednn.norm.forward,
+    gpu.norm.forward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["instance_norm"],
+        implementation,
+        x=x, scale=scale, bias=bias, residual=residual, epsilon=epsilon, data_format=data_format,
+        fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
+        out_dtype=out_dtype, channels=channels,
+    )
+    _call.to_layout("x", data_format, CHANNELS_LAST)
+    _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("out", CHANNELS_LAST, out_format or data_format)
+    return InstanceNormResult(*_call.outputs())
+
+
+class InstanceNormGradResult(_typing.NamedTuple):
+    """The outputs of `instance_norm_grad`. One that does not apply to a call is None."""
+
+    out: jax.Array
+    scale_grad: jax.Array | None
+    bias_grad: jax.Array | None
+    residual_grad: jax.Array | None
+
+    @property
+    def x_grad(self) -> jax.Array:
+        return self.out
+
+
+@_wrapper.compiled
+def instance_norm_grad(
+    x: ArrayLike,
+    out_grad: ArrayLike,
+    scale: OptionalTensor = None,
+    bias: OptionalTensor = None,
+    residual: OptionalTensor = None,
+    out: OptionalTensor = None,
+    saved_mean: OptionalTensor = None,
+    saved_variance: OptionalTensor = None,
+    *,
+    epsilon: float = 1e-05,
+    data_format: str = "NCHW",
+    fuse_activation: str = "",
+    fuse_alpha: float | None = None,
+    fuse_beta: float | None = None,
+    out_dtype: jax.typing.DTypeLike = "",
+    out_format: str | None = None,
+    channels: int | None = None,
+    implementation: str = "auto",
+) -> InstanceNormGradResult:
+    """The gradients of `instance_norm`.
+
+    In `data_format`: x, out_grad, residual, out. In `out_format`, which defaults to it: x_grad,
+    residual_grad.
+
+    Implementations, in order of preference: halide.norm.backward, onednn.norm.backward,
+    gpu.norm.backward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["instance_norm_grad"],
+        implementation,
+        x=x, out_grad=out_grad, scale=scale, bias=bias, residual=residual, out=out,
+        saved_mean=saved_mean, saved_variance=saved_variance, epsilon=epsilon,
+        data_format=data_format, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta, out_dtype=out_dtype, channels=channels,
+    )
+    _call.to_layout("x", data_format, CHANNELS_LAST)
+    _call.to_layout("out_grad", data_format, CHANNELS_LAST)
+    _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.to_layout("out", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("x_grad", CHANNELS_LAST, out_format or data_format)
+    _call.to_layout("residual_grad", CHANNELS_LAST, out_format or data_format)
+    return InstanceNormGradResult(*_call.outputs())
+
+
+class LayerNormResult(_typing.NamedTuple):
+    """The outputs of `layer_norm`. One that does not apply to a call is None."""
+
+    out: jax.Array
+    mean: jax.Array | None
+    variance: jax.Array | None
+
+
+@_wrapper.compiled
+def layer_norm(
+    x: ArrayLike,
+    scale: OptionalTensor = None,
+    bias: OptionalTensor = None,
+    *,
+    epsilon: float = 1e-05,
+    begin_norm_axis: int = -1,
+    out_dtype: jax.typing.DTypeLike = "",
+    implementation: str = "auto",
+) -> LayerNormResult:
+    """Normalises over the axes from `begin_norm_axis` on. `scale` and `bias` have the shape of
+    those axes, or are flat. `mean` and the biased `variance` have the shape of the axes before
+    them.
+
+    Implementations, in order of preference: halide.norm.forward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["layer_norm"],
+        implementation,
+        x=x, scale=scale, bias=bias, epsilon=epsilon, begin_norm_axis=begin_norm_axis,
+        out_dtype=out_dtype,
+    )
+    _call.run()
+    return LayerNormResult(*_call.outputs())
+
+
+class LayerNormGradResult(_typing.NamedTuple):
+    """The outputs of `layer_norm_grad`. One that does not apply to a call is None."""
+
+    out: jax.Array
+    scale_grad: jax.Array | None
+    bias_grad: jax.Array | None
+
+    @property
+    def x_grad(self) -> jax.Array:
+        return self.out
+
+
+@_wrapper.compiled
+def layer_norm_grad(
+    x: ArrayLike,
+    out_grad: ArrayLike,
+    scale: OptionalTensor = None,
+    bias: OptionalTensor = None,
+    out: OptionalTensor = None,
+    mean: OptionalTensor = None,
+    variance: OptionalTensor = None,
+    *,
+    epsilon: float = 1e-05,
+    begin_norm_axis: int = -1,
+    out_dtype: jax.typing.DTypeLike = "",
+    implementation: str = "auto",
+) -> LayerNormGradResult:
+    """The gradients of `layer_norm`.
+
+    Implementations, in order of preference: halide.norm.backward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["layer_norm_grad"],
+        implementation,
+        x=x, out_grad=out_grad, scale=scale, bias=bias, out=out, mean=mean, variance=variance,
+        epsilon=epsilon, begin_norm_axis=begin_norm_axis, out_dtype=out_dtype,
+    )
+    _call.run()
+    return LayerNormGradResult(*_call.outputs())
+
+
+class RmsNormResult(_typing.NamedTuple):
+    """The outputs of `rms_norm`. One that does not apply to a call is None."""
+
+    out: jax.Array
+    inverse_rms: jax.Array | None
+
+
+@_wrapper.compiled
+def rms_norm(
+    x: ArrayLike,
+    scale: OptionalTensor = None,
+    *,
+    epsilon: float = 1e-05,
+    begin_norm_axis: int = -1,
+    out_dtype: jax.typing.DTypeLike = "",
+    implementation: str = "auto",
+) -> RmsNormResult:
+    """`x * inverse_rms * scale`, where `inverse_rms` is `1 / sqrt(mean(x ** 2) + epsilon)` over
+    the axes from `begin_norm_axis` on. `scale` has the shape of those axes, or is flat.
+
+    Implementations, in order of preference: halide.rms_norm.forward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["rms_norm"],
+        implementation,
+        x=x, scale=scale, epsilon=epsilon, begin_norm_axis=begin_norm_axis, out_dtype=out_dtype,
+    )
+    _call.run()
+    return RmsNormResult(*_call.outputs())
+
+
+class RmsNormGradResult(_typing.NamedTuple):
+    """The outputs of `rms_norm_grad`. One that does not apply to a call is None."""
+
+    out: jax.Array
+    scale_grad: jax.Array | None
+
+    @property
+    def x_grad(self) -> jax.Array:
+        return self.out
+
+
+@_wrapper.compiled
+def rms_norm_grad(
+    x: ArrayLike,
+    out_grad: ArrayLike,
+    scale: OptionalTensor = None,
+    out: OptionalTensor = None,
+    inverse_rms: OptionalTensor = None,
+    *,
+    epsilon: float = 1e-05,
+    begin_norm_axis: int = -1,
+    out_dtype: jax.typing.DTypeLike = "",
+    implementation: str = "auto",
+) -> RmsNormGradResult:
+    """The gradients of `rms_norm`.
+
+    Implementations, in order of preference: halide.rms_norm.backward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["rms_norm_grad"],
+        implementation,
+        x=x, out_grad=out_grad, scale=scale, out=out, inverse_rms=inverse_rms, epsilon=epsilon,
+        begin_norm_axis=begin_norm_axis, out_dtype=out_dtype,
+    )
+    _call.run()
+    return RmsNormGradResult(*_call.outputs())
+
+
+@_wrapper.compiled
+def lrn(
+    x: ArrayLike,
+    *,
+    n: int = 5,
+    k: float = 2.0,
+    alpha: float = 0.0001,
+    beta: float = 0.75,
+    data_format: str = "NCHW",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """Local response normalisation: `x / (k + alpha * s) ** beta`, where `s` sums the squares of
+    `n` neighbouring channels. As in Paddle's op, `alpha` is not divided by `n`.
+
+    In `data_format`: x. In `out_format`, which defaults to it: out.
+
+    Implementations, in order of preference: onednn.lrn_forward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["lrn"],
+        implementation,
+        x=x, n=n, k=k, alpha=alpha, beta=beta, data_format=data_format,
+    )
+    _call.to_layout("x", data_format, CHANNELS_LAST)
+    _call.run()
+    _call.to_layout("out", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
 
 
 @_wrapper.compiled
@@ -1553,7 +1946,7 @@ def softmax(
 ) -> jax.Array:
     """`exp(x)` divided by its sum along `axis`.
 
-    Implementations, in order of preference: onednn.softmax.forward, xla.
+    Implementations, in order of preference: halide.softmax.forward, xla.
     """
     _call = _wrapper.Invocation(
         _OPS["softmax"],
@@ -1575,7 +1968,7 @@ def softmax_grad(
 ) -> jax.Array:
     """The gradients of `softmax`.
 
-    Implementations, in order of preference: onednn.softmax_backward, xla.
+    Implementations, in order of preference: halide.softmax.backward, xla.
     """
     _call = _wrapper.Invocation(
         _OPS["softmax_grad"],
@@ -1584,3 +1977,113 @@ def softmax_grad(
     )
     _call.run()
     return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def log_softmax(
+    x: ArrayLike,
+    *,
+    axis: int = -1,
+    implementation: str = "auto",
+) -> jax.Array:
+    """The logarithm of `softmax`, without its underflow.
+
+    Implementations, in order of preference: halide.softmax.forward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["log_softmax"],
+        implementation,
+        x=x, axis=axis,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def log_softmax_grad(
+    x: ArrayLike,
+    out_grad: ArrayLike,
+    out: OptionalTensor = None,
+    *,
+    axis: int = -1,
+    implementation: str = "auto",
+) -> jax.Array:
+    """The gradients of `log_softmax`.
+
+    Implementations, in order of preference: halide.softmax.backward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["log_softmax_grad"],
+        implementation,
+        x=x, out_grad=out_grad, out=out, axis=axis,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def scaled_dot_product_attention(
+    query: ArrayLike,
+    key: ArrayLike,
+    value: ArrayLike,
+    mask: OptionalTensor = None,
+    *,
+    scale: float | None = None,
+    is_causal: bool = False,
+    implementation: str = "auto",
+) -> jax.Array:
+    """`softmax(query @ key.T * scale) @ value` for each head, as `jax.nn.dot_product_attention`
+    computes it. Tensors are (batch, length, heads, depth), and `key` and `value` may have fewer
+    heads. `mask` broadcasts to (batch, heads, queries, keys) and is true where a query may
+    look. With `is_causal`, query i looks at keys 0 to i. `scale` defaults to `1 / sqrt(depth)`.
+
+    Implementations, in order of preference: onednn.attention.forward, gpu.attention.forward,
+    xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["scaled_dot_product_attention"],
+        implementation,
+        query=query, key=key, value=value, mask=mask, scale=scale, is_causal=is_causal,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+class ScaledDotProductAttentionGradResult(_typing.NamedTuple):
+    """The outputs of `scaled_dot_product_attention_grad`. One that does not apply to a call is None."""
+
+    out: jax.Array
+    key_grad: jax.Array | None
+    value_grad: jax.Array | None
+
+    @property
+    def query_grad(self) -> jax.Array:
+        return self.out
+
+
+@_wrapper.compiled
+def scaled_dot_product_attention_grad(
+    query: ArrayLike,
+    key: ArrayLike,
+    value: ArrayLike,
+    out_grad: ArrayLike,
+    mask: OptionalTensor = None,
+    out: OptionalTensor = None,
+    *,
+    scale: float | None = None,
+    is_causal: bool = False,
+    implementation: str = "auto",
+) -> ScaledDotProductAttentionGradResult:
+    """The gradients of `scaled_dot_product_attention`.
+
+    Implementations, in order of preference: onednn.attention.backward, gpu.attention.backward,
+    xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["scaled_dot_product_attention_grad"],
+        implementation,
+        query=query, key=key, value=value, out_grad=out_grad, mask=mask, out=out, scale=scale,
+        is_causal=is_causal,
+    )
+    _call.run()
+    return ScaledDotProductAttentionGradResult(*_call.outputs())

@@ -14,6 +14,11 @@ def arguments(spec: Spec, seed: int = 0) -> Iterator[tuple[dict[str, np.ndarray]
     random = np.random.default_rng(seed)
 
     def draw(tensor: SampleTensor) -> np.ndarray:
+        if tensor.dtype == "bool":
+            return random.random(tensor.shape) < 0.7
+        if tensor.dtype.endswith("int8") and not tensor.bounds:
+            limits = np.iinfo(tensor.dtype)
+            return random.integers(limits.min, limits.max, tensor.shape, tensor.dtype, True)
         if tensor.bounds:
             return np.asarray(random.uniform(*tensor.bounds, tensor.shape), tensor.dtype)
         return np.asarray(random.standard_normal(tensor.shape), tensor.dtype)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any, TypeAlias, TypeVar, cast
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from . import activations, checks, derivatives, expressions  # noqa: F401  (registers the rules)
@@ -44,6 +45,8 @@ def compiled(function: _Wrapper) -> _Wrapper:
             raise TypeError(f"{function.__name__}: {name} must be known when tracing, got {value}")
         if isinstance(value, jax.lax.Precision):
             return value.name.lower()
+        if isinstance(value, np.dtype | type) and name.endswith("dtype"):
+            return np.dtype(value).name
         if isinstance(value, np.ndarray | np.generic | jax.Array):
             return static(name, value.tolist())
         if isinstance(value, Sequence):
@@ -72,8 +75,10 @@ class Invocation:
             checks.implementation(op, implementation)
             self._values = checks.attributes(op, arguments)
             self._tensors = checks.present(op, arguments)
-            self._layout = self._values.get("data_format", CHANNELS_FIRST)
-            checks.tensors(op, self._tensors, self._values, self._layout)
+            self._channels = arguments.get("channels") if op.spec.blocked else None
+            layout = self._values.get("data_format", CHANNELS_FIRST)
+            plain, self._layout = checks.unblocked(op, self._tensors, layout, self._channels)
+            checks.tensors(op, plain, self._values, self._layout)
             self._activation = self._find_activation()
         if self._values.get("precision") == "":
             self._values["precision"] = jax.config.jax_default_matmul_precision or ""
@@ -82,7 +87,7 @@ class Invocation:
         """Converts a tensor or an output. One that is absent is skipped."""
         if name in self._tensors:
             with checks.naming(self._op):
-                self._tensors[name] = to_layout(self._tensors[name], src, dst)
+                self._tensors[name] = to_layout(self._tensors[name], src, dst, self._channels)
 
     def run(self) -> None:
         """Computes the outputs."""
@@ -95,6 +100,9 @@ class Invocation:
             call, operands = self._call(self._op)
             if not call.wanted:
                 raise ValueError(f"{call.hollow[0][0]} must hold data, got {call.hollow[0][1]}")
+        if spec.finish and not jnp.issubdtype(result_types(call, operands)[0].dtype, jnp.inexact):
+            # Derivatives take post-ops apart, which would move them after the rounding.
+            operands = jax.lax.stop_gradient(operands)
         self._tensors |= zip(call.wanted, bind(call, *operands), strict=True)
         for name, code in spec.derived:
             scope = call.scope(operands) | dict.fromkeys(spec.computed)

@@ -26,9 +26,8 @@ def forward(
     post_ops: PostOps,
 ) -> None:
     """`dst = post_ops(conv(src, weights))`."""
-    geometry = _geometry(plan, window, src, dst)
-    values = {"src": src, "weights": _grouped(weights, groups), "dst": dst, **geometry}
-    fused.add(plan, "convolution_forward", post_ops, **values)
+    _require_floats(plan, src, window, groups, exact)
+    convolve(plan, src, weights, dst, window, groups, post_ops)
 
 
 @kernel
@@ -44,16 +43,12 @@ def backward_data(
     post_ops: PostOps,
 ) -> None:
     """`diff_src = post_ops(the gradient of conv to its source)`."""
-    geometry = _geometry(plan, window, diff_src, diff_dst)
-    weights = _grouped(weights, groups)
+    _require_floats(plan, diff_dst, window, groups, exact)
     if any(post_ops):
-        swapped = weights.swapaxes(1, 2) if groups > 1 else weights.swapaxes(0, 1)
-        values = {"src": diff_dst, "weights": swapped, "dst": diff_src, **geometry}
-        values["alg_kind"] = "deconvolution_direct"
-        fused.add(plan, "deconvolution_forward", post_ops, **values)
-    else:
-        values = {"diff_src": diff_src, "weights": weights, "diff_dst": diff_dst, **geometry}
-        primitive.add(plan, "convolution_backward_data", **values)
+        return deconvolve(plan, diff_dst, weights, diff_src, window, groups, post_ops)
+    values = {"diff_src": diff_src, "weights": _grouped(weights, groups), "diff_dst": diff_dst}
+    geometry = _geometry(plan, window, diff_src, diff_dst)
+    primitive.add(plan, "convolution_backward_data", **values, **geometry)
 
 
 @kernel
@@ -68,9 +63,50 @@ def backward_weights(
     exact: bool,
 ) -> None:
     """`diff_weights = the gradient of conv to its weights`."""
+    _require_floats(plan, src, window, groups, exact)
     geometry = _geometry(plan, window, src, diff_dst)
     values = {"src": src, "diff_weights": _grouped(diff_weights, groups), "diff_dst": diff_dst}
     primitive.add(plan, "convolution_backward_weights", **values, **geometry)
+
+
+def convolve(
+    plan: Plan,
+    src: Tensor,
+    weights: Tensor,
+    dst: Tensor,
+    window: Window,
+    groups: int,
+    post_ops: PostOps,
+    attributes: primitive.Attributes | None = None,
+) -> None:
+    """Appends a convolution of any type."""
+    values = {"src": src, "weights": _grouped(weights, groups), "dst": dst}
+    geometry = _geometry(plan, window, src, dst)
+    fused.add(plan, "convolution_forward", post_ops, attributes, **values, **geometry)
+
+
+def deconvolve(
+    plan: Plan,
+    src: Tensor,
+    weights: Tensor,
+    dst: Tensor,
+    window: Window,
+    groups: int,
+    post_ops: PostOps,
+    attributes: primitive.Attributes | None = None,
+) -> None:
+    """Appends the transpose of the convolution that takes `dst` to `src`."""
+    swapped = _grouped(weights, groups).swapaxes(groups > 1, 1 + (groups > 1))
+    geometry = _geometry(plan, window, dst, src) | {"alg_kind": "deconvolution_direct"}
+    values = {"src": src, "weights": swapped, "dst": dst}
+    fused.add(plan, "deconvolution_forward", post_ops, attributes, **values, **geometry)
+
+
+def _require_floats(plan: Plan, src: Tensor, window: Window, groups: int, exact: bool) -> None:
+    """Leaves 16-bit types to the float32 kernels where those are faster."""
+    if src.dtype != "float32":
+        has_winograd = window[:3] == ((3, 3), (1, 1), (1, 1)) and groups == 1 and not exact
+        plan.require(not has_winograd or src.shape[1] < 16, "Winograd in float32 is faster")
 
 
 def _grouped(weights: Tensor, groups: int) -> Tensor:

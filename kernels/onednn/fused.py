@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..halide import epilogue
+from ..halide import convert, epilogue
 from ..runtime import native
 from ..runtime.plan import Plan, kernel
 from ..runtime.records import Activation, PostOps
@@ -44,11 +44,14 @@ def add(
     attributes: primitive.Attributes | None = None,
     **values: Any,
 ) -> None:
-    """Appends a primitive whose `dst` gets `post_ops`. See `primitive.add` for the values."""
+    """Appends a primitive whose `dst` gets `post_ops`. See `primitive.add` for the values.
+
+    Sums of integers are finite, so any activation may follow them in the same pass.
+    """
     attributes = attributes or primitive.Attributes()
     if not any(post_ops):
         return primitive.add(plan, name, attributes, **values)
-    dst = values["dst"]
+    dst, integral = values["dst"], values.get("src") and "int" in values["src"].dtype
     chain = api.create("post_ops", "dnnl_post_ops_create")
     roles = api.tables()["roles"]
 
@@ -73,11 +76,15 @@ def add(
         binary("add", per_channel(bias))
     if residual:
         binary("add", residual)
-    if spelling := activation and faithful(activation):
+    if spelling := activation and (activation if integral else faithful(activation)):
         kind = api.constant(f"eltwise_{spelling.algorithm}")
         api.invoke("dnnl_post_ops_append_eltwise", chain, kind, spelling.alpha, spelling.beta)
         attributes.settings.append(spelling)
     api.invoke("dnnl_primitive_attr_set_post_ops", attributes.handle, chain)
-    primitive.add(plan, name, attributes, **values)
-    if activation and not spelling:
-        activate(plan, src=dst, dst=dst, activation=activation)
+    if spelling or not activation:
+        return primitive.add(plan, name, attributes, **values)
+    wide = dst if dst.dtype == "float32" else plan.scratch_like(dst, "float32")
+    primitive.add(plan, name, attributes, **values | {"dst": wide})
+    activate(plan, src=wide, dst=wide, activation=activation)
+    if wide is not dst:
+        convert.cast(plan, wide, dst)

@@ -3,7 +3,7 @@
 from ..runtime.plan import Plan, kernel
 from ..runtime.records import PostOps
 from ..runtime.tensor import Tensor
-from . import fused
+from . import fused, primitive
 
 
 @kernel
@@ -18,9 +18,8 @@ def forward(
     post_ops: PostOps,
 ) -> None:
     """`out = post_ops(x @ y)`."""
-    x, y, out = _matrices(plan, x, y, out, transpose_x, transpose_y)
-    residual = post_ops.residual and post_ops.residual.reshape(out.shape)
-    _product(plan, x, y, out, post_ops._replace(residual=residual))
+    x, y, out = matrices(plan, x, y, out, transpose_x, transpose_y)
+    product(plan, x, y, out, post_ops)
 
 
 @kernel
@@ -28,8 +27,8 @@ def backward_x(
     plan: Plan, *, x_grad: Tensor, y: Tensor, out_grad: Tensor, transpose_x: bool, transpose_y: bool
 ) -> None:
     """`x_grad = out_grad @ y.T`."""
-    x_grad, y, out_grad = _matrices(plan, x_grad, y, out_grad, transpose_x, transpose_y)
-    _product(plan, out_grad, y.swapaxes(-1, -2), x_grad, PostOps())
+    x_grad, y, out_grad = matrices(plan, x_grad, y, out_grad, transpose_x, transpose_y)
+    product(plan, out_grad, y.swapaxes(-1, -2), x_grad, PostOps())
 
 
 @kernel
@@ -37,11 +36,11 @@ def backward_y(
     plan: Plan, *, x: Tensor, y_grad: Tensor, out_grad: Tensor, transpose_x: bool, transpose_y: bool
 ) -> None:
     """`y_grad = x.T @ out_grad`."""
-    x, y_grad, out_grad = _matrices(plan, x, y_grad, out_grad, transpose_x, transpose_y)
-    _product(plan, x.swapaxes(-1, -2), out_grad, y_grad, PostOps())
+    x, y_grad, out_grad = matrices(plan, x, y_grad, out_grad, transpose_x, transpose_y)
+    product(plan, x.swapaxes(-1, -2), out_grad, y_grad, PostOps())
 
 
-def _matrices(
+def matrices(
     plan: Plan, x: Tensor, y: Tensor, out: Tensor, transpose_x: bool, transpose_y: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Views of one rank for which `out = x @ y`."""
@@ -54,9 +53,20 @@ def _matrices(
     return x[(None,) * (out.ndim - x.ndim)], y[(None,) * (out.ndim - y.ndim)], out
 
 
-def _product(plan: Plan, x: Tensor, y: Tensor, out: Tensor, post_ops: PostOps) -> None:
+def product(
+    plan: Plan,
+    x: Tensor,
+    y: Tensor,
+    out: Tensor,
+    post_ops: PostOps,
+    attributes: primitive.Attributes | None = None,
+) -> None:
+    """Appends `out = post_ops(x @ y)`, for tensors of one rank."""
+    residual = post_ops.residual and post_ops.residual.reshape(out.shape)
     batch = tuple(map(max, x.shape[:-2], y.shape[:-2]))
     plan.require(batch == out.shape[:-2], "the gradient sums over a broadcast axis")
     if out.strides[-1] != 1 and not any(post_ops):  # oneDNN writes rows
         x, y, out = (each.swapaxes(-1, -2) for each in (y, x, out))
-    fused.add(plan, "matmul", post_ops, src=x, weights=y, dst=out)
+    fused.add(
+        plan, "matmul", post_ops._replace(residual=residual), attributes, src=x, weights=y, dst=out
+    )

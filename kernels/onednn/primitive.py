@@ -11,6 +11,8 @@ from . import api
 
 #: Parameters whose role has another name.
 _ROLES = {"src0": "src_0", "src1": "src_1", "src2": "src_2", "attention": "augru_attention"}
+#: The instruction sets that multiply 16-bit floats faster than float32.
+_NATIVE = {"bfloat16": "avx512_core_bf16", "float16": "avx512_core_amx_fp16"}
 
 
 @dataclass
@@ -29,6 +31,14 @@ class Attributes:
         user = api.constant("scratchpad_mode_user")
         api.invoke("dnnl_primitive_attr_set_scratchpad_mode", self.handle, user)
 
+    def quantize(self, kind: str, argument: str, values: Tensor | None, mask: int = 0) -> None:
+        """Sets an argument's `scales` or `zero_points`. `mask` has a bit for each axis they span."""
+        if values:
+            roles, mask = api.tables()["roles"], mask * (values.size > 1)
+            api.invoke(f"dnnl_primitive_attr_set_{kind}_mask", self.handle, roles[argument], mask)
+            self.tensors[roles[f"attr_{kind}"] | roles[argument]] = values.reshape((-1,))
+            self.settings.append((kind, argument, mask))
+
 
 def add(plan: Plan, name: str, attributes: Attributes | None = None, /, **values: Any) -> None:
     """Appends the primitive that `dnnl_<name>_primitive_desc_create` describes.
@@ -45,6 +55,7 @@ def add(plan: Plan, name: str, attributes: Attributes | None = None, /, **values
         known = [p for p in parameters if p not in ("engine", "attr", "hint_fwd_pd")]
         raise TypeError(f"oneDNN's {name} has no {unknown[0]!r}; it takes {', '.join(known)}")
 
+    _require_native(plan, [each for each in values.values() if isinstance(each, Tensor)])
     hint = None
     if "hint_fwd_pd" in parameters:
         forward = {key.removeprefix("diff_"): value for key, value in values.items() if value}
@@ -91,6 +102,12 @@ def dense(plan: Plan, tensor: Tensor) -> Tensor:
         return tensor
     copy(plan, tensor, made := plan.scratch(tensor.shape, tensor.dtype))
     return made
+
+
+def _require_native(plan: Plan, tensors: Sequence[Tensor]) -> None:
+    """Where oneDNN would emulate a 16-bit type, the float32 kernels on a copy are faster."""
+    for dtype in sorted({each.dtype for each in tensors} & _NATIVE.keys()):
+        plan.require(native.has_isa(_NATIVE[dtype]), f"this CPU has no {dtype} arithmetic")
 
 
 def _signature(name: str) -> Any:

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import importlib
 import json
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from . import records
+from . import records, widening
 from .plan import Plan
 from .tensor import Decline, Tensor
 
@@ -38,13 +39,21 @@ class Operand:
     def ndim(self) -> int:
         return len(self.shape)
 
+    @property
+    def size(self) -> Any:
+        return math.prod(self.shape)
+
     def __getattr__(self, view: str) -> Callable[..., Operand]:
         if view not in _VIEWS:
-            raise AttributeError(f"a kernel's tensor has shape, ndim, dtype, {', '.join(_VIEWS)}")
+            raise AttributeError(
+                f"a kernel's tensor has shape, size, ndim, dtype, {', '.join(_VIEWS)}"
+            )
 
         def take(*arguments: Any) -> Operand:
             if view == "reshape":
-                shape = getattr(Tensor.dense(self.shape, self.dtype), view)(*arguments).shape
+                (sizes,) = arguments
+                rest = self.size // math.prod(size for size in sizes if size != -1)
+                shape = tuple(rest if size == -1 else size for size in sizes)
             else:  # the sizes may be symbolic, so follow the axes by number
                 axes = getattr(Tensor.dense(range(self.ndim), self.dtype), view)(*arguments).shape
                 shape = tuple(self.shape[axis] for axis in axes)
@@ -108,7 +117,7 @@ def encode(
 def plan(
     text: str, types: Sequence[tuple[Sequence[int], str]], results: int, threads: int
 ) -> tuple[str, Plan]:
-    """The first kernel that wants a call, or else the first that can serve it, and its plan.
+    """The kernel whose plan for a call has the best `Plan.rank`, the earliest winning ties.
 
     `types` gives the shape and dtype of each buffer; the last `results` of them are results.
     """
@@ -123,21 +132,43 @@ def plan(
     ]
     if not all(tensor.size for tensor in tensors):
         raise Decline("a tensor is empty")
-    reluctant, refusals = [], []
+    offers, refusals = [], []
     for name, values in content["kernels"]:
-        made = Plan(threads)
         try:
-            resolve(name)(made, **{key: _decode(value, tensors) for key, value in values.items()})
+            made = _attempt(resolve(name), values, tensors, results, threads)
         except Decline as refusal:
             refusals.append(f"{name}: {refusal}")
             continue
         _check_writes(name, made, range(len(tensors) - results, len(tensors)))
-        if made.doubt is None:
-            return name, made
-        reluctant.append((name, made))
-    if not reluctant:
+        offers.append((name, made))
+        if not any(made.rank):
+            break
+    if not offers:
         raise Decline("; ".join(refusals))
-    return reluctant[0]
+    return min(offers, key=lambda offer: offer[1].rank)
+
+
+def _attempt(
+    kernel: Callable[..., None],
+    values: Mapping[str, Any],
+    tensors: Sequence[Tensor],
+    results: int,
+    threads: int,
+) -> Plan:
+    """A kernel's plan for the tensors as they are, or else for them widened to float32."""
+
+    def fill(made: Plan, given: Sequence[Tensor]) -> Plan:
+        kernel(made, **{key: _decode(value, given) for key, value in values.items()})
+        return made
+
+    try:
+        return fill(Plan(threads), tensors)
+    except Decline:
+        if not widening.applies(tensors):
+            raise
+    made = Plan(threads)
+    with widening.as_float32(made, tensors[:-results], tensors[-results:]) as wide:
+        return fill(made, wide)
 
 
 def _decode(value: Any, tensors: Sequence[Tensor]) -> Any:

@@ -52,10 +52,17 @@ class Plan:
     steps: list[Step] = field(default_factory=list)
     #: Why another kernel, or XLA, is likely to be faster.
     doubt: str | None = None
+    #: Whether the kernel runs on float32 copies of narrow tensors.
+    widened: bool = False
 
     def __post_init__(self) -> None:
         self.target = native.target()
         self.cache_bytes = native.cache_bytes()
+
+    @property
+    def rank(self) -> tuple[bool, bool]:
+        """Lower is better: first a plan without doubt, and then one without conversions."""
+        return self.doubt is not None, self.widened
 
     def require(self, condition: object, reason: str) -> None:
         """Declines the call unless `condition` holds."""

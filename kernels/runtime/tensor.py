@@ -24,6 +24,8 @@ class Buffer:
     data: np.ndarray | None = None
     #: Names the contents, where they are the same on every call.
     token: str | None = None
+    #: Whether this is scratch that holds a copy of a frozen weight.
+    frozen: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class Tensor:
     @property
     def is_constant(self) -> bool:
         """Whether this is a frozen weight. Steps that read only those run once."""
-        return self.buffer.token is not None
+        return self.buffer.token is not None or self.buffer.frozen
 
     @property
     def order(self) -> list[int]:

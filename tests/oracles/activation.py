@@ -32,6 +32,7 @@ ORACLES = {
     "sigmoid": sigmoid,
     "tanh": lambda x: np.tanh(x),
     "softmax": softmax,
+    "log_softmax": lambda x, axis=-1: x - np.logaddexp.reduce(x, axis, keepdims=True),
 }
 
 

@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 
 from .activation import per_channel, post_ops
@@ -30,4 +32,30 @@ def group_norm(x, mean=None, variance=None, *, groups, epsilon=1e-5, **fused):
     return post_ops(y.reshape(x.shape), **fused), mean, variance
 
 
-ORACLES = {"batch_norm": batch_norm, "group_norm": group_norm}
+def layer_norm(x, scale=None, bias=None, *, epsilon=1e-5, begin_norm_axis=-1):
+    rows = x.reshape(*x.shape[:begin_norm_axis], math.prod(x.shape[begin_norm_axis:]))
+    mean, variance = rows.mean(-1), rows.var(-1)
+    y = (rows - mean[..., None]) / np.sqrt(variance[..., None] + epsilon)
+    return post_ops(y, -1, scale, bias).reshape(x.shape), mean, variance
+
+
+def rms_norm(x, scale=None, *, epsilon=1e-5, begin_norm_axis=-1):
+    rows = x.reshape(*x.shape[:begin_norm_axis], math.prod(x.shape[begin_norm_axis:]))
+    inverse = ((rows**2).mean(-1) + epsilon) ** -0.5
+    return post_ops(rows * inverse[..., None], -1, scale).reshape(x.shape), inverse
+
+
+def lrn(x, *, n=5, k=2.0, alpha=1e-4, beta=0.75):
+    starts = np.arange(x.shape[1]) - (n - 1) // 2
+    sums = np.stack([(x[:, max(start, 0) : start + n] ** 2).sum(1) for start in starts], 1)
+    return x / (k + alpha * sums) ** beta
+
+
+ORACLES = {
+    "batch_norm": batch_norm,
+    "group_norm": group_norm,
+    "instance_norm": lambda x, **rest: group_norm(x, groups=x.shape[1], **rest),
+    "layer_norm": layer_norm,
+    "rms_norm": rms_norm,
+    "lrn": lrn,
+}

@@ -11,7 +11,8 @@ from .records import POST_OPS, Argument, Spec
 KEYS = (
     "op", "doc", "args", "extra_args", "optional", "no_need_buffer", "output",
     "data_format_tensors", "post_ops", "rank", "expect", "checks", "let", "reference", "derived",
-    "eltwise", "batch", "batch_when", "sharded", "kernel", "backward", "samples",
+    "eltwise", "batch", "batch_when", "sharded", "kernel", "backward", "samples", "finish",
+    "blocked",
 )  # fmt: skip
 
 #: Names that wrappers and the scope of expressions give another meaning.
@@ -82,6 +83,11 @@ def parse(entry: Node, forward: Spec | None) -> Spec:
     )
     if laid_out and "data_format" not in [each.name for each in arguments]:
         arguments += (Argument("data_format", "str", True, _DEFAULT_FORMATS.get(ranks, "NCHW")),)
+    blocked = sections.flag(fields["blocked"]) if "blocked" in fields else False
+    if blocked and (not laid_out or "channels" in [each.name for each in arguments]):
+        raise fields["blocked"].error(
+            "`blocked` needs `data_format_tensors`, and adds an argument named `channels` itself"
+        )
     derived = section("derived", sections.definitions)
     if derived:
         sections.members(fields["derived"], list(dict(derived)), outputs[1:], "later output")
@@ -112,6 +118,8 @@ def parse(entry: Node, forward: Spec | None) -> Spec:
         backward=fields["backward"].text() if "backward" in fields else None,
         forward=forward.name if forward else None,
         samples=section("samples", lambda node: sections.samples(node, arguments)),
+        finish=fields["finish"].code() if "finish" in fields else None,
+        blocked=blocked,
     )
     return _inherit(spec, forward) if forward else spec
 
@@ -167,4 +175,5 @@ def _inherit(spec: Spec, forward: Spec) -> Spec:
         eltwise=forward.eltwise,
         batch=tuple(each for each in names if each.removesuffix("_grad") in forward.batch),
         batch_when=forward.batch_when,
+        blocked=forward.blocked,
     )

@@ -12,7 +12,7 @@ import yaml
 from . import signature
 from .records import Code, Location, SpecError, suggestion
 
-#: Limits on one file. The built-in specs together are under a twentieth of each.
+#: Limits on one file. The largest built-in file is under a twentieth of each.
 MAX_BYTES = 1 << 20
 MAX_EXPANDED_BYTES = 8 << 20
 

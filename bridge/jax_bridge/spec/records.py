@@ -64,6 +64,8 @@ class Kernel:
     name: str
     param: Code  # keyword arguments, as a call of `dict`
     when: Code | None
+    #: Conditions under which the kernel beats XLA.
+    prefer: tuple[Check, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -127,6 +129,8 @@ class Spec:
     backward: str | None
     forward: str | None
     samples: tuple[Sample, ...]
+    finish: Code | None = None
+    blocked: bool = False
 
     @property
     def tensors(self) -> tuple[str, ...]:

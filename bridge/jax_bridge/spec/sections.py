@@ -34,14 +34,15 @@ def required(node: Node, fields: Mapping[str, Node], key: str) -> Node:
 
 
 def kernels(node: Node) -> Iterator[Kernel]:
-    """`kernel`: per platform, a list of `func`, `param` and `when`."""
+    """`kernel`: per platform, a list of `func`, `param`, `when` and `prefer`."""
     for platform, entries in node.fields(PLATFORMS).items():
         for entry in entries.items():
-            fields = entry.fields(("func", "param", "when"))
+            fields = entry.fields(("func", "param", "when", "prefer"))
             param = _keywords(required(entry, fields, "param"))
             when = fields["when"].code() if "when" in fields else None
+            prefer = tuple(checks(fields["prefer"])) if "prefer" in fields else ()
             for name in required(entry, fields, "func").words():
-                yield Kernel(platform, name, param, when)
+                yield Kernel(platform, name, param, when, prefer)
 
 
 def _keywords(node: Node) -> Code:
@@ -103,6 +104,11 @@ def samples(node: Node, arguments: Sequence[Argument]) -> Iterator[Sample]:
             else:
                 attributes.append((name, _value(kinds[name], value)))
         yield Sample(tuple(tensors), tuple(attributes))
+
+
+def flag(node: Node) -> bool:
+    """A key that is `true` or `false`."""
+    return bool(_value("bool", node))
 
 
 def _value(kind: str, node: Node) -> object:

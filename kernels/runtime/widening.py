@@ -1,0 +1,38 @@
+"""Runs any float32 kernel on narrow types, by converting its tensors in steps round it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from ..halide import convert
+from .plan import Plan
+from .tensor import Tensor
+
+
+def applies(tensors: Sequence[Tensor]) -> bool:
+    """Whether any of a call's tensors is narrow. A float64 is never narrowed."""
+    return any(tensor.dtype in convert.NARROW for tensor in tensors)
+
+
+@contextmanager
+def as_float32(
+    plan: Plan, operands: Sequence[Tensor], results: Sequence[Tensor]
+) -> Iterator[list[Tensor]]:
+    """Yields the operands and results, with float32 scratch in place of the narrow ones.
+
+    The conversion of a frozen weight reads only constants, so it runs once.
+    """
+    wide = {
+        each: Tensor.dense(each.shape, "float32", frozen=each.is_constant)
+        for each in (*operands, *results)
+        if each.dtype in convert.NARROW
+    }
+    plan.widened = True
+    yield [wide.get(each, each) for each in (*operands, *results)]
+    own, plan.steps = plan.steps, []
+    used = {argument.tensor.buffer for step in own for argument in step.arguments}
+    needed = {each: copy for each, copy in wide.items() if copy.buffer in used}
+    for each in filter(needed.__contains__, operands):
+        convert.cast(plan, each, needed[each])
+    plan.steps += own
+    for each in filter(needed.__contains__, results):
+        convert.cast(plan, needed[each], each)
