@@ -81,3 +81,93 @@
   doc : The hyperbolic tangent.
   reference : jnp.tanh
   eltwise : {algorithm : tanh}
+
+- <<: *activation
+  op : elu
+  doc : "`x` above zero, and `alpha * (exp(x) - 1)` from zero down."
+  args : (Tensor x, float alpha=1.0)
+  reference : jax.nn.elu
+  eltwise : {algorithm : elu, alpha : alpha}
+
+- <<: *activation
+  op : exp
+  doc : The exponential.
+  reference : jnp.exp
+  eltwise : {algorithm : exp}
+  samples :
+    - {x : [3, 50]}
+
+# These have no `eltwise`. As a `fuse_activation` they follow the fastest kernel as a pass of XLA's,
+# where oneDNN's convolution alone could have fused them.
+
+- &plain
+  op : abs
+  doc : The absolute value.
+  args : (Tensor x)
+  expect :
+    x : {dtype : floating}
+  reference : jnp.abs
+  samples :
+    - {x : [3, 50]}
+
+- <<: *plain
+  op : sqrt
+  doc : The square root.
+  reference : jnp.sqrt
+  samples :
+    - {x : {shape : [3, 50], between : [0.5, 9]}}
+
+- <<: *plain
+  op : round
+  doc : "`x` rounded to `decimals` places, ties going to even."
+  args : (Tensor x, int decimals=0)
+  reference : jnp.round
+  samples :
+    - {x : {shape : [3, 50], between : [-9, 9]}}
+    - {x : [3, 7], decimals : 1}
+
+- <<: *plain
+  op : scale
+  doc : "`x * scale + bias`, or `(x + bias) * scale` without `bias_after_scale`."
+  args : (Tensor x, float scale=1.0, float bias=0.0, bool bias_after_scale=true)
+  reference : x * scale + bias if bias_after_scale else (x + bias) * scale
+  samples :
+    - {x : [3, 50], scale : 1.5, bias : -2}
+    - {x : [3, 50], scale : 1.5, bias : -2, bias_after_scale : false}
+
+- <<: *plain
+  op : softplus
+  doc : "`log(1 + exp(beta * x)) / beta`, or `x` itself where `beta * x` is over `threshold`."
+  args : (Tensor x, float beta=1.0, float threshold=20.0)
+  reference : jnp.where(beta * x > threshold, x, jax.nn.softplus(beta * x) / beta)
+  samples :
+    - {x : [3, 50], beta : 2, threshold : 3}
+
+- <<: *plain
+  op : soft_relu
+  doc : "`log(1 + exp(x))`, with `x` first limited to plus and minus `threshold`."
+  args : (Tensor x, float threshold=40.0)
+  reference : jax.nn.softplus(jnp.clip(x, -threshold, threshold))
+  samples :
+    - {x : [3, 50], threshold : 1.5}
+
+- op : prelu
+  doc : >
+    `x` from zero up, and `alpha * x` below. By `mode`, `alpha` has one value (`all`), one for each
+    `channel`, or one for each `element` of a sample, with a batch axis of 1.
+  args : (Tensor x, Tensor alpha, str data_format="NCHW", str mode="all")
+  data_format_tensors : x, alpha
+  expect :
+    x : {dtype : floating}
+    alpha : {dtype : x, shape : "{'all': (1,), 'channel': x.shape[1:2], 'element': (1, *x.shape[1:])}[mode]"}
+  checks :
+    - that : mode in ("all", "channel", "element")
+      else : mode must be "all", "channel" or "element", got {mode!r}
+  reference : |
+    slope = alpha if mode == "element" else alpha.reshape([-1 if i == 1 else 1 for i in range(x.ndim)])
+    jnp.where(x >= 0, x, slope * x)
+  batch : x, out
+  samples :
+    - {x : [2, 5, 3, 4], alpha : [5], mode : channel}
+    - {x : [2, 5, 3], alpha : [1, 5, 3], mode : element}
+    - {x : [4, 6], alpha : [1]}

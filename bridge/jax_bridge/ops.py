@@ -13,8 +13,18 @@ from jax_bridge.layout import CHANNELS_LAST, ArrayLike, OptionalTensor, ShapedTe
 _OPS = _wrapper.BUILTIN
 
 __all__ = [
+    "abs",
+    "adaptive_pool1d",
+    "adaptive_pool1d_grad",
+    "adaptive_pool2d",
+    "adaptive_pool2d_grad",
+    "adaptive_pool3d",
+    "adaptive_pool3d_grad",
+    "add",
     "batch_norm",
     "batch_norm_grad",
+    "bilinear_interp",
+    "bilinear_interp_grad",
     "clip",
     "conv1d",
     "conv1d_grad",
@@ -30,11 +40,16 @@ __all__ = [
     "conv3d_transpose_grad",
     "depthwise_conv2d",
     "depthwise_conv2d_grad",
+    "dequantize",
+    "divide",
+    "elu",
+    "exp",
     "fc",
     "fc_grad",
     "gelu",
     "group_norm",
     "group_norm_grad",
+    "gru",
     "hardswish",
     "instance_norm",
     "instance_norm_grad",
@@ -44,24 +59,50 @@ __all__ = [
     "log_softmax",
     "log_softmax_grad",
     "lrn",
+    "lstm",
     "matmul",
     "matmul_grad",
+    "max",
+    "mean",
+    "min",
     "mish",
+    "multiply",
+    "nearest_interp",
+    "nearest_interp_grad",
     "pool1d",
     "pool1d_grad",
     "pool2d",
     "pool2d_grad",
     "pool3d",
     "pool3d_grad",
+    "prelu",
+    "quantize",
+    "quantized_conv1d",
+    "quantized_conv1d_transpose",
+    "quantized_conv2d",
+    "quantized_conv2d_transpose",
+    "quantized_conv3d",
+    "quantized_conv3d_transpose",
+    "quantized_matmul",
     "relu",
     "relu6",
+    "reorder",
+    "requantize",
     "rms_norm",
     "rms_norm_grad",
+    "round",
+    "scale",
     "scaled_dot_product_attention",
     "scaled_dot_product_attention_grad",
+    "shuffle_channel",
     "sigmoid",
+    "soft_relu",
     "softmax",
     "softmax_grad",
+    "softplus",
+    "sqrt",
+    "subtract",
+    "sum",
     "swish",
     "tanh",
 ]
@@ -257,6 +298,371 @@ def tanh(
         _OPS["tanh"],
         implementation,
         x=x,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def elu(
+    x: ArrayLike,
+    *,
+    alpha: float = 1.0,
+    implementation: str = "auto",
+) -> jax.Array:
+    """`x` above zero, and `alpha * (exp(x) - 1)` from zero down.
+
+    Implementations, in order of preference: onednn.fused.activate, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["elu"],
+        implementation,
+        x=x, alpha=alpha,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def exp(
+    x: ArrayLike,
+    *,
+    implementation: str = "auto",
+) -> jax.Array:
+    """The exponential.
+
+    Implementations, in order of preference: onednn.fused.activate, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["exp"],
+        implementation,
+        x=x,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def abs(
+    x: ArrayLike,
+    *,
+    implementation: str = "auto",
+) -> jax.Array:
+    """The absolute value.
+
+    Implementations, in order of preference: xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["abs"],
+        implementation,
+        x=x,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def sqrt(
+    x: ArrayLike,
+    *,
+    implementation: str = "auto",
+) -> jax.Array:
+    """The square root.
+
+    Implementations, in order of preference: xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["sqrt"],
+        implementation,
+        x=x,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def round(
+    x: ArrayLike,
+    *,
+    decimals: int = 0,
+    implementation: str = "auto",
+) -> jax.Array:
+    """`x` rounded to `decimals` places, ties going to even.
+
+    Implementations, in order of preference: xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["round"],
+        implementation,
+        x=x, decimals=decimals,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def scale(
+    x: ArrayLike,
+    *,
+    scale: float = 1.0,
+    bias: float = 0.0,
+    bias_after_scale: bool = True,
+    implementation: str = "auto",
+) -> jax.Array:
+    """`x * scale + bias`, or `(x + bias) * scale` without `bias_after_scale`.
+
+    Implementations, in order of preference: xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["scale"],
+        implementation,
+        x=x, scale=scale, bias=bias, bias_after_scale=bias_after_scale,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def softplus(
+    x: ArrayLike,
+    *,
+    beta: float = 1.0,
+    threshold: float = 20.0,
+    implementation: str = "auto",
+) -> jax.Array:
+    """`log(1 + exp(beta * x)) / beta`, or `x` itself where `beta * x` is over `threshold`.
+
+    Implementations, in order of preference: xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["softplus"],
+        implementation,
+        x=x, beta=beta, threshold=threshold,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def soft_relu(
+    x: ArrayLike,
+    *,
+    threshold: float = 40.0,
+    implementation: str = "auto",
+) -> jax.Array:
+    """`log(1 + exp(x))`, with `x` first limited to plus and minus `threshold`.
+
+    Implementations, in order of preference: xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["soft_relu"],
+        implementation,
+        x=x, threshold=threshold,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def prelu(
+    x: ArrayLike,
+    alpha: ArrayLike,
+    *,
+    data_format: str = "NCHW",
+    mode: str = "all",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """`x` from zero up, and `alpha * x` below. By `mode`, `alpha` has one value (`all`), one for
+    each `channel`, or one for each `element` of a sample, with a batch axis of 1.
+
+    In `data_format`: x, alpha. In `out_format`, which defaults to it: out.
+
+    Implementations, in order of preference: xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["prelu"],
+        implementation,
+        x=x, alpha=alpha, data_format=data_format, mode=mode,
+    )
+    _call.to_layout("x", data_format, CHANNELS_LAST)
+    _call.to_layout("alpha", data_format, CHANNELS_LAST)
+    _call.run()
+    _call.to_layout("out", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def add(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    fuse_activation: str = "",
+    fuse_alpha: float | None = None,
+    fuse_beta: float | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """`fuse_activation(x + y)`, with NumPy's broadcasting.
+
+    Implementations, in order of preference: xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["add"],
+        implementation,
+        x=x, y=y, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def subtract(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    fuse_activation: str = "",
+    fuse_alpha: float | None = None,
+    fuse_beta: float | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """`fuse_activation(x - y)`, with NumPy's broadcasting.
+
+    Implementations, in order of preference: xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["subtract"],
+        implementation,
+        x=x, y=y, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def multiply(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    fuse_activation: str = "",
+    fuse_alpha: float | None = None,
+    fuse_beta: float | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """`fuse_activation(x * y)`, with NumPy's broadcasting.
+
+    Implementations, in order of preference: xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["multiply"],
+        implementation,
+        x=x, y=y, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def divide(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    fuse_activation: str = "",
+    fuse_alpha: float | None = None,
+    fuse_beta: float | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """`fuse_activation(x / y)`, with NumPy's broadcasting.
+
+    Implementations, in order of preference: xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["divide"],
+        implementation,
+        x=x, y=y, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def sum(
+    x: ArrayLike,
+    *,
+    axis: _wrapper.Ints = (),
+    keepdim: bool = False,
+    implementation: str = "auto",
+) -> jax.Array:
+    """The sum over `axis`, or over all axes if it is empty.
+
+    Implementations, in order of preference: xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["sum"],
+        implementation,
+        x=x, axis=axis, keepdim=keepdim,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def mean(
+    x: ArrayLike,
+    *,
+    axis: _wrapper.Ints = (),
+    keepdim: bool = False,
+    implementation: str = "auto",
+) -> jax.Array:
+    """The mean over `axis`, or over all axes if it is empty.
+
+    Implementations, in order of preference: xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["mean"],
+        implementation,
+        x=x, axis=axis, keepdim=keepdim,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def max(
+    x: ArrayLike,
+    *,
+    axis: _wrapper.Ints = (),
+    keepdim: bool = False,
+    implementation: str = "auto",
+) -> jax.Array:
+    """The maximum over `axis`, or over all axes if it is empty. NaN wins.
+
+    Implementations, in order of preference: xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["max"],
+        implementation,
+        x=x, axis=axis, keepdim=keepdim,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def min(
+    x: ArrayLike,
+    *,
+    axis: _wrapper.Ints = (),
+    keepdim: bool = False,
+    implementation: str = "auto",
+) -> jax.Array:
+    """The minimum over `axis`, or over all axes if it is empty. NaN wins.
+
+    Implementations, in order of preference: xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["min"],
+        implementation,
+        x=x, axis=axis, keepdim=keepdim,
     )
     _call.run()
     return _call.outputs()[0]
@@ -1039,6 +1445,60 @@ def conv3d_transpose_grad(
     _call.to_layout("x_grad", CHANNELS_LAST, out_format or data_format)
     _call.to_layout("residual_grad", CHANNELS_LAST, out_format or data_format)
     return Conv3DTransposeGradResult(*_call.outputs())
+
+
+@_wrapper.compiled
+def reorder(
+    x: ArrayLike,
+    *,
+    data_format: str = "NCHW",
+    out_dtype: jax.typing.DTypeLike = "",
+    out_format: str | None = None,
+    channels: int | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """Converts `x` from `data_format` to `out_format`, either of which may be blocked, and to
+    `out_dtype`. Integer types get the nearest value in their range.
+
+    In `data_format`: x. In `out_format`, which defaults to it: out.
+
+    Implementations, in order of preference: xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["reorder"],
+        implementation,
+        x=x, data_format=data_format, out_dtype=out_dtype, channels=channels,
+    )
+    _call.to_layout("x", data_format, CHANNELS_LAST)
+    _call.run()
+    _call.to_layout("out", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def shuffle_channel(
+    x: ArrayLike,
+    *,
+    group: int = 1,
+    data_format: str = "NCHW",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """Cuts the channels into `group` groups, and takes one from each group in turn.
+
+    In `data_format`: x. In `out_format`, which defaults to it: out.
+
+    Implementations, in order of preference: xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["shuffle_channel"],
+        implementation,
+        x=x, group=group, data_format=data_format,
+    )
+    _call.to_layout("x", data_format, CHANNELS_LAST)
+    _call.run()
+    _call.to_layout("out", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
 
 
 @_wrapper.compiled
@@ -1935,6 +2395,826 @@ def pool3d_grad(
     _call.run()
     _call.to_layout("x_grad", CHANNELS_LAST, out_format or data_format)
     return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def adaptive_pool2d(
+    x: ArrayLike,
+    *,
+    output_size: _wrapper.Ints,
+    pooling_type: str = "avg",
+    data_format: str = "NCHW",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """Max or average pooling to `output_size`. Of n positions pooled to m, output i takes those
+    from `floor(i * n / m)` up to `ceil((i + 1) * n / m)`.
+
+    In `data_format`: x. In `out_format`, which defaults to it: out.
+
+    Implementations, in order of preference: halide.pool.forward, onednn.pool.forward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["adaptive_pool2d"],
+        implementation,
+        x=x, output_size=output_size, pooling_type=pooling_type, data_format=data_format,
+    )
+    _call.to_layout("x", data_format, CHANNELS_LAST)
+    _call.run()
+    _call.to_layout("out", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def adaptive_pool2d_grad(
+    x: ShapedTensor,
+    out_grad: ArrayLike,
+    out: OptionalTensor = None,
+    *,
+    output_size: _wrapper.Ints,
+    pooling_type: str = "avg",
+    data_format: str = "NCHW",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """The gradients of `adaptive_pool2d`.
+
+    In `data_format`: x, out_grad, out. In `out_format`, which defaults to it: x_grad.
+
+    Implementations, in order of preference: halide.pool.backward, onednn.pool.backward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["adaptive_pool2d_grad"],
+        implementation,
+        x=x, out_grad=out_grad, out=out, output_size=output_size, pooling_type=pooling_type,
+        data_format=data_format,
+    )
+    _call.to_layout("x", data_format, CHANNELS_LAST)
+    _call.to_layout("out_grad", data_format, CHANNELS_LAST)
+    _call.to_layout("out", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("x_grad", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def adaptive_pool1d(
+    x: ArrayLike,
+    *,
+    output_size: _wrapper.Ints,
+    pooling_type: str = "avg",
+    data_format: str = "NCL",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """Max or average pooling to `output_size`. Of n positions pooled to m, output i takes those
+    from `floor(i * n / m)` up to `ceil((i + 1) * n / m)`.
+
+    In `data_format`: x. In `out_format`, which defaults to it: out.
+
+    Implementations, in order of preference: halide.pool.forward, onednn.pool.forward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["adaptive_pool1d"],
+        implementation,
+        x=x, output_size=output_size, pooling_type=pooling_type, data_format=data_format,
+    )
+    _call.to_layout("x", data_format, CHANNELS_LAST)
+    _call.run()
+    _call.to_layout("out", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def adaptive_pool1d_grad(
+    x: ShapedTensor,
+    out_grad: ArrayLike,
+    out: OptionalTensor = None,
+    *,
+    output_size: _wrapper.Ints,
+    pooling_type: str = "avg",
+    data_format: str = "NCL",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """The gradients of `adaptive_pool1d`.
+
+    In `data_format`: x, out_grad, out. In `out_format`, which defaults to it: x_grad.
+
+    Implementations, in order of preference: halide.pool.backward, onednn.pool.backward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["adaptive_pool1d_grad"],
+        implementation,
+        x=x, out_grad=out_grad, out=out, output_size=output_size, pooling_type=pooling_type,
+        data_format=data_format,
+    )
+    _call.to_layout("x", data_format, CHANNELS_LAST)
+    _call.to_layout("out_grad", data_format, CHANNELS_LAST)
+    _call.to_layout("out", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("x_grad", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def adaptive_pool3d(
+    x: ArrayLike,
+    *,
+    output_size: _wrapper.Ints,
+    pooling_type: str = "avg",
+    data_format: str = "NCDHW",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """Max or average pooling to `output_size`. Of n positions pooled to m, output i takes those
+    from `floor(i * n / m)` up to `ceil((i + 1) * n / m)`.
+
+    In `data_format`: x. In `out_format`, which defaults to it: out.
+
+    Implementations, in order of preference: halide.pool.forward, onednn.pool.forward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["adaptive_pool3d"],
+        implementation,
+        x=x, output_size=output_size, pooling_type=pooling_type, data_format=data_format,
+    )
+    _call.to_layout("x", data_format, CHANNELS_LAST)
+    _call.run()
+    _call.to_layout("out", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def adaptive_pool3d_grad(
+    x: ShapedTensor,
+    out_grad: ArrayLike,
+    out: OptionalTensor = None,
+    *,
+    output_size: _wrapper.Ints,
+    pooling_type: str = "avg",
+    data_format: str = "NCDHW",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """The gradients of `adaptive_pool3d`.
+
+    In `data_format`: x, out_grad, out. In `out_format`, which defaults to it: x_grad.
+
+    Implementations, in order of preference: halide.pool.backward, onednn.pool.backward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["adaptive_pool3d_grad"],
+        implementation,
+        x=x, out_grad=out_grad, out=out, output_size=output_size, pooling_type=pooling_type,
+        data_format=data_format,
+    )
+    _call.to_layout("x", data_format, CHANNELS_LAST)
+    _call.to_layout("out_grad", data_format, CHANNELS_LAST)
+    _call.to_layout("out", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("x_grad", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def quantize(
+    x: ArrayLike,
+    scale: ArrayLike,
+    zero_point: OptionalTensor = None,
+    *,
+    axis: int = 1,
+    out_dtype: jax.typing.DTypeLike = "int8",
+    implementation: str = "auto",
+) -> jax.Array:
+    """`round(x / scale) + zero_point` as `out_dtype`, which is int8 or uint8. Ties go to even,
+    values out of range saturate, and NaN becomes 0. `scale` and `zero_point` have one value, or
+    one for each position along `axis`.
+
+    Implementations, in order of preference: xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["quantize"],
+        implementation,
+        x=x, scale=scale, zero_point=zero_point, axis=axis, out_dtype=out_dtype,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def dequantize(
+    x: ArrayLike,
+    scale: ArrayLike,
+    zero_point: OptionalTensor = None,
+    *,
+    axis: int = 1,
+    out_dtype: jax.typing.DTypeLike = "float32",
+    implementation: str = "auto",
+) -> jax.Array:
+    """`(x - zero_point) * scale` as `out_dtype`: the inverse of `quantize`.
+
+    Implementations, in order of preference: xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["dequantize"],
+        implementation,
+        x=x, scale=scale, zero_point=zero_point, axis=axis, out_dtype=out_dtype,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def requantize(
+    x: ArrayLike,
+    scale: ArrayLike,
+    out_scale: ArrayLike,
+    zero_point: OptionalTensor = None,
+    out_zero_point: OptionalTensor = None,
+    *,
+    axis: int = 1,
+    out_dtype: jax.typing.DTypeLike = "int8",
+    implementation: str = "auto",
+) -> jax.Array:
+    """`dequantize` by `scale` and `zero_point`, then `quantize` by `out_scale` and
+    `out_zero_point`.
+
+    Implementations, in order of preference: xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["requantize"],
+        implementation,
+        x=x, scale=scale, out_scale=out_scale, zero_point=zero_point, out_zero_point=out_zero_point,
+        axis=axis, out_dtype=out_dtype,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def quantized_conv2d(
+    input: ArrayLike,
+    filter: ArrayLike,
+    input_scale: ArrayLike,
+    filter_scale: ArrayLike,
+    bias: OptionalTensor = None,
+    residual: OptionalTensor = None,
+    input_zero_point: OptionalTensor = None,
+    filter_zero_point: OptionalTensor = None,
+    out_scale: OptionalTensor = None,
+    out_zero_point: OptionalTensor = None,
+    *,
+    strides: _wrapper.Ints = (1,),
+    paddings: _wrapper.Ints = (0,),
+    padding_algorithm: str = "EXPLICIT",
+    dilations: _wrapper.Ints = (1,),
+    groups: int = 1,
+    filter_format: str = "OIHW",
+    fuse_activation: str = "",
+    fuse_alpha: float | None = None,
+    fuse_beta: float | None = None,
+    out_dtype: jax.typing.DTypeLike = "float32",
+    data_format: str = "NCHW",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """`conv2d` of an int8 or uint8 `input` and an int8 `filter`, summed exactly. `filter_scale`
+    and `filter_zero_point` have one value, or one for each output channel; the other scales and
+    zero points have one. `bias` and `residual` are real values. An integer `out_dtype` is
+    quantized by `out_scale` and `out_zero_point`, after the activation.
+
+    In `data_format`: input, residual. In `out_format`, which defaults to it: out.
+
+    Implementations, in order of preference: onednn.quantized.convolution, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["quantized_conv2d"],
+        implementation,
+        input=input, filter=filter, input_scale=input_scale, filter_scale=filter_scale, bias=bias,
+        residual=residual, input_zero_point=input_zero_point, filter_zero_point=filter_zero_point,
+        out_scale=out_scale, out_zero_point=out_zero_point, strides=strides, paddings=paddings,
+        padding_algorithm=padding_algorithm, dilations=dilations, groups=groups,
+        filter_format=filter_format, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta, out_dtype=out_dtype, data_format=data_format,
+    )
+    _call.to_layout("input", data_format, CHANNELS_LAST)
+    _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("out", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def quantized_conv1d(
+    input: ArrayLike,
+    filter: ArrayLike,
+    input_scale: ArrayLike,
+    filter_scale: ArrayLike,
+    bias: OptionalTensor = None,
+    residual: OptionalTensor = None,
+    input_zero_point: OptionalTensor = None,
+    filter_zero_point: OptionalTensor = None,
+    out_scale: OptionalTensor = None,
+    out_zero_point: OptionalTensor = None,
+    *,
+    strides: _wrapper.Ints = (1,),
+    paddings: _wrapper.Ints = (0,),
+    padding_algorithm: str = "EXPLICIT",
+    dilations: _wrapper.Ints = (1,),
+    groups: int = 1,
+    filter_format: str = "OIHW",
+    fuse_activation: str = "",
+    fuse_alpha: float | None = None,
+    fuse_beta: float | None = None,
+    out_dtype: jax.typing.DTypeLike = "float32",
+    data_format: str = "NCL",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """`conv2d` of an int8 or uint8 `input` and an int8 `filter`, summed exactly. `filter_scale`
+    and `filter_zero_point` have one value, or one for each output channel; the other scales and
+    zero points have one. `bias` and `residual` are real values. An integer `out_dtype` is
+    quantized by `out_scale` and `out_zero_point`, after the activation.
+
+    In `data_format`: input, residual. In `out_format`, which defaults to it: out.
+
+    Implementations, in order of preference: onednn.quantized.convolution, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["quantized_conv1d"],
+        implementation,
+        input=input, filter=filter, input_scale=input_scale, filter_scale=filter_scale, bias=bias,
+        residual=residual, input_zero_point=input_zero_point, filter_zero_point=filter_zero_point,
+        out_scale=out_scale, out_zero_point=out_zero_point, strides=strides, paddings=paddings,
+        padding_algorithm=padding_algorithm, dilations=dilations, groups=groups,
+        filter_format=filter_format, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta, out_dtype=out_dtype, data_format=data_format,
+    )
+    _call.to_layout("input", data_format, CHANNELS_LAST)
+    _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("out", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def quantized_conv3d(
+    input: ArrayLike,
+    filter: ArrayLike,
+    input_scale: ArrayLike,
+    filter_scale: ArrayLike,
+    bias: OptionalTensor = None,
+    residual: OptionalTensor = None,
+    input_zero_point: OptionalTensor = None,
+    filter_zero_point: OptionalTensor = None,
+    out_scale: OptionalTensor = None,
+    out_zero_point: OptionalTensor = None,
+    *,
+    strides: _wrapper.Ints = (1,),
+    paddings: _wrapper.Ints = (0,),
+    padding_algorithm: str = "EXPLICIT",
+    dilations: _wrapper.Ints = (1,),
+    groups: int = 1,
+    filter_format: str = "OIHW",
+    fuse_activation: str = "",
+    fuse_alpha: float | None = None,
+    fuse_beta: float | None = None,
+    out_dtype: jax.typing.DTypeLike = "float32",
+    data_format: str = "NCDHW",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """`conv2d` of an int8 or uint8 `input` and an int8 `filter`, summed exactly. `filter_scale`
+    and `filter_zero_point` have one value, or one for each output channel; the other scales and
+    zero points have one. `bias` and `residual` are real values. An integer `out_dtype` is
+    quantized by `out_scale` and `out_zero_point`, after the activation.
+
+    In `data_format`: input, residual. In `out_format`, which defaults to it: out.
+
+    Implementations, in order of preference: onednn.quantized.convolution, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["quantized_conv3d"],
+        implementation,
+        input=input, filter=filter, input_scale=input_scale, filter_scale=filter_scale, bias=bias,
+        residual=residual, input_zero_point=input_zero_point, filter_zero_point=filter_zero_point,
+        out_scale=out_scale, out_zero_point=out_zero_point, strides=strides, paddings=paddings,
+        padding_algorithm=padding_algorithm, dilations=dilations, groups=groups,
+        filter_format=filter_format, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta, out_dtype=out_dtype, data_format=data_format,
+    )
+    _call.to_layout("input", data_format, CHANNELS_LAST)
+    _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("out", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def quantized_conv2d_transpose(
+    input: ArrayLike,
+    filter: ArrayLike,
+    input_scale: ArrayLike,
+    filter_scale: ArrayLike,
+    bias: OptionalTensor = None,
+    residual: OptionalTensor = None,
+    input_zero_point: OptionalTensor = None,
+    filter_zero_point: OptionalTensor = None,
+    out_scale: OptionalTensor = None,
+    out_zero_point: OptionalTensor = None,
+    *,
+    strides: _wrapper.Ints = (1,),
+    paddings: _wrapper.Ints = (0,),
+    output_padding: _wrapper.Ints = (0,),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int = 1,
+    dilations: _wrapper.Ints = (1,),
+    filter_format: str = "OIHW",
+    fuse_activation: str = "",
+    fuse_alpha: float | None = None,
+    fuse_beta: float | None = None,
+    out_dtype: jax.typing.DTypeLike = "float32",
+    data_format: str = "NCHW",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """`conv2d_transpose` with the types, scales and zero points of `quantized_conv2d`.
+
+    In `data_format`: input, residual. In `out_format`, which defaults to it: out.
+
+    Implementations, in order of preference: onednn.quantized.deconvolution, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["quantized_conv2d_transpose"],
+        implementation,
+        input=input, filter=filter, input_scale=input_scale, filter_scale=filter_scale, bias=bias,
+        residual=residual, input_zero_point=input_zero_point, filter_zero_point=filter_zero_point,
+        out_scale=out_scale, out_zero_point=out_zero_point, strides=strides, paddings=paddings,
+        output_padding=output_padding, padding_algorithm=padding_algorithm, groups=groups,
+        dilations=dilations, filter_format=filter_format, fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha, fuse_beta=fuse_beta, out_dtype=out_dtype, data_format=data_format,
+    )
+    _call.to_layout("input", data_format, CHANNELS_LAST)
+    _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("out", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def quantized_conv1d_transpose(
+    input: ArrayLike,
+    filter: ArrayLike,
+    input_scale: ArrayLike,
+    filter_scale: ArrayLike,
+    bias: OptionalTensor = None,
+    residual: OptionalTensor = None,
+    input_zero_point: OptionalTensor = None,
+    filter_zero_point: OptionalTensor = None,
+    out_scale: OptionalTensor = None,
+    out_zero_point: OptionalTensor = None,
+    *,
+    strides: _wrapper.Ints = (1,),
+    paddings: _wrapper.Ints = (0,),
+    output_padding: _wrapper.Ints = (0,),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int = 1,
+    dilations: _wrapper.Ints = (1,),
+    filter_format: str = "OIHW",
+    fuse_activation: str = "",
+    fuse_alpha: float | None = None,
+    fuse_beta: float | None = None,
+    out_dtype: jax.typing.DTypeLike = "float32",
+    data_format: str = "NCL",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """`conv2d_transpose` with the types, scales and zero points of `quantized_conv2d`.
+
+    In `data_format`: input, residual. In `out_format`, which defaults to it: out.
+
+    Implementations, in order of preference: onednn.quantized.deconvolution, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["quantized_conv1d_transpose"],
+        implementation,
+        input=input, filter=filter, input_scale=input_scale, filter_scale=filter_scale, bias=bias,
+        residual=residual, input_zero_point=input_zero_point, filter_zero_point=filter_zero_point,
+        out_scale=out_scale, out_zero_point=out_zero_point, strides=strides, paddings=paddings,
+        output_padding=output_padding, padding_algorithm=padding_algorithm, groups=groups,
+        dilations=dilations, filter_format=filter_format, fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha, fuse_beta=fuse_beta, out_dtype=out_dtype, data_format=data_format,
+    )
+    _call.to_layout("input", data_format, CHANNELS_LAST)
+    _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("out", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def quantized_conv3d_transpose(
+    input: ArrayLike,
+    filter: ArrayLike,
+    input_scale: ArrayLike,
+    filter_scale: ArrayLike,
+    bias: OptionalTensor = None,
+    residual: OptionalTensor = None,
+    input_zero_point: OptionalTensor = None,
+    filter_zero_point: OptionalTensor = None,
+    out_scale: OptionalTensor = None,
+    out_zero_point: OptionalTensor = None,
+    *,
+    strides: _wrapper.Ints = (1,),
+    paddings: _wrapper.Ints = (0,),
+    output_padding: _wrapper.Ints = (0,),
+    padding_algorithm: str = "EXPLICIT",
+    groups: int = 1,
+    dilations: _wrapper.Ints = (1,),
+    filter_format: str = "OIHW",
+    fuse_activation: str = "",
+    fuse_alpha: float | None = None,
+    fuse_beta: float | None = None,
+    out_dtype: jax.typing.DTypeLike = "float32",
+    data_format: str = "NCDHW",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """`conv2d_transpose` with the types, scales and zero points of `quantized_conv2d`.
+
+    In `data_format`: input, residual. In `out_format`, which defaults to it: out.
+
+    Implementations, in order of preference: onednn.quantized.deconvolution, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["quantized_conv3d_transpose"],
+        implementation,
+        input=input, filter=filter, input_scale=input_scale, filter_scale=filter_scale, bias=bias,
+        residual=residual, input_zero_point=input_zero_point, filter_zero_point=filter_zero_point,
+        out_scale=out_scale, out_zero_point=out_zero_point, strides=strides, paddings=paddings,
+        output_padding=output_padding, padding_algorithm=padding_algorithm, groups=groups,
+        dilations=dilations, filter_format=filter_format, fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha, fuse_beta=fuse_beta, out_dtype=out_dtype, data_format=data_format,
+    )
+    _call.to_layout("input", data_format, CHANNELS_LAST)
+    _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("out", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def quantized_matmul(
+    x: ArrayLike,
+    y: ArrayLike,
+    x_scale: ArrayLike,
+    y_scale: ArrayLike,
+    bias: OptionalTensor = None,
+    residual: OptionalTensor = None,
+    x_zero_point: OptionalTensor = None,
+    y_zero_point: OptionalTensor = None,
+    out_scale: OptionalTensor = None,
+    out_zero_point: OptionalTensor = None,
+    *,
+    transpose_y: bool = False,
+    fuse_activation: str = "",
+    fuse_alpha: float | None = None,
+    fuse_beta: float | None = None,
+    out_dtype: jax.typing.DTypeLike = "float32",
+    implementation: str = "auto",
+) -> jax.Array:
+    """`matmul` of an int8 or uint8 `x` and an int8 `y`, summed exactly. Scales, zero points and
+    post-ops are those of `quantized_conv2d`, with columns for channels.
+
+    Implementations, in order of preference: onednn.quantized.matmul, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["quantized_matmul"],
+        implementation,
+        x=x, y=y, x_scale=x_scale, y_scale=y_scale, bias=bias, residual=residual,
+        x_zero_point=x_zero_point, y_zero_point=y_zero_point, out_scale=out_scale,
+        out_zero_point=out_zero_point, transpose_y=transpose_y, fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha, fuse_beta=fuse_beta, out_dtype=out_dtype,
+    )
+    _call.run()
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def bilinear_interp(
+    x: ArrayLike,
+    *,
+    out_h: int | None = None,
+    out_w: int | None = None,
+    scale: float | _abc.Sequence[float] = (),
+    align_corners: bool = True,
+    align_mode: int = 1,
+    data_format: str = "NCHW",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """Resizes an image to `out_h` by `out_w`, or by the factors in `scale`. With `align_corners`
+    the corner pixels' centres stay in place. Without it, `align_mode=0` keeps the image's edges
+    in place, as `jax.image.resize` and PyTorch do, and `align_mode=1` the first pixel's centre.
+
+    In `data_format`: x. In `out_format`, which defaults to it: out.
+
+    Implementations, in order of preference: onednn.resampling_forward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["bilinear_interp"],
+        implementation,
+        x=x, out_h=out_h, out_w=out_w, scale=scale, align_corners=align_corners,
+        align_mode=align_mode, data_format=data_format,
+    )
+    _call.to_layout("x", data_format, CHANNELS_LAST)
+    _call.run()
+    _call.to_layout("out", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def bilinear_interp_grad(
+    x: ShapedTensor,
+    out_grad: ArrayLike,
+    out: OptionalTensor = None,
+    *,
+    out_h: int | None = None,
+    out_w: int | None = None,
+    scale: float | _abc.Sequence[float] = (),
+    align_corners: bool = True,
+    align_mode: int = 1,
+    data_format: str = "NCHW",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """The gradients of `bilinear_interp`.
+
+    In `data_format`: x, out_grad, out. In `out_format`, which defaults to it: x_grad.
+
+    Implementations, in order of preference: onednn.resampling_backward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["bilinear_interp_grad"],
+        implementation,
+        x=x, out_grad=out_grad, out=out, out_h=out_h, out_w=out_w, scale=scale,
+        align_corners=align_corners, align_mode=align_mode, data_format=data_format,
+    )
+    _call.to_layout("x", data_format, CHANNELS_LAST)
+    _call.to_layout("out_grad", data_format, CHANNELS_LAST)
+    _call.to_layout("out", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("x_grad", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def nearest_interp(
+    x: ArrayLike,
+    *,
+    out_h: int | None = None,
+    out_w: int | None = None,
+    scale: float | _abc.Sequence[float] = (),
+    align_corners: bool = True,
+    data_format: str = "NCHW",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """Resizes an image to `out_h` by `out_w`, or by the factors in `scale`, by copying pixels.
+    With `align_corners` each takes the nearest pixel, and without it the one at or before its
+    position.
+
+    In `data_format`: x. In `out_format`, which defaults to it: out.
+
+    Implementations, in order of preference: onednn.resampling_forward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["nearest_interp"],
+        implementation,
+        x=x, out_h=out_h, out_w=out_w, scale=scale, align_corners=align_corners,
+        data_format=data_format,
+    )
+    _call.to_layout("x", data_format, CHANNELS_LAST)
+    _call.run()
+    _call.to_layout("out", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def nearest_interp_grad(
+    x: ShapedTensor,
+    out_grad: ArrayLike,
+    out: OptionalTensor = None,
+    *,
+    out_h: int | None = None,
+    out_w: int | None = None,
+    scale: float | _abc.Sequence[float] = (),
+    align_corners: bool = True,
+    data_format: str = "NCHW",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """The gradients of `nearest_interp`.
+
+    In `data_format`: x, out_grad, out. In `out_format`, which defaults to it: x_grad.
+
+    Implementations, in order of preference: onednn.resampling_backward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["nearest_interp_grad"],
+        implementation,
+        x=x, out_grad=out_grad, out=out, out_h=out_h, out_w=out_w, scale=scale,
+        align_corners=align_corners, data_format=data_format,
+    )
+    _call.to_layout("x", data_format, CHANNELS_LAST)
+    _call.to_layout("out_grad", data_format, CHANNELS_LAST)
+    _call.to_layout("out", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("x_grad", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
+
+
+class LstmResult(_typing.NamedTuple):
+    """The outputs of `lstm`. One that does not apply to a call is None."""
+
+    out: jax.Array
+    final_h: jax.Array | None
+    final_c: jax.Array | None
+
+
+@_wrapper.compiled
+def lstm(
+    x: ArrayLike,
+    weight_ih: ArrayLike,
+    weight_hh: ArrayLike,
+    bias_ih: OptionalTensor = None,
+    bias_hh: OptionalTensor = None,
+    weight_ih_stacked: OptionalTensor = None,
+    initial_h: OptionalTensor = None,
+    initial_c: OptionalTensor = None,
+    sequence_length: OptionalTensor = None,
+    *,
+    time_major: bool = False,
+    implementation: str = "auto",
+) -> LstmResult:
+    """Stacked LSTM layers on `x` of shape (batch, steps, inputs), or (steps, batch, inputs) if
+    `time_major`. `weight_hh` is (layers, directions, 4 * hidden, hidden), with gates in the
+    order input, forget, cell, output; two directions make it bidirectional. `weight_ih` is the
+    first layer's (directions, 4 * hidden, inputs), and `weight_ih_stacked` the later layers'
+    (layers - 1, directions, 4 * hidden, directions * hidden). Biases are (layers, directions, 4
+    * hidden), and states (layers, directions, batch, hidden). Past a sample's
+    `sequence_length`, its output is zero and its state stands still.
+
+    Implementations, in order of preference: onednn.rnn.forward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["lstm"],
+        implementation,
+        x=x, weight_ih=weight_ih, weight_hh=weight_hh, bias_ih=bias_ih, bias_hh=bias_hh,
+        weight_ih_stacked=weight_ih_stacked, initial_h=initial_h, initial_c=initial_c,
+        sequence_length=sequence_length, time_major=time_major,
+    )
+    _call.run()
+    return LstmResult(*_call.outputs())
+
+
+class GruResult(_typing.NamedTuple):
+    """The outputs of `gru`. One that does not apply to a call is None."""
+
+    out: jax.Array
+    final_h: jax.Array | None
+
+
+@_wrapper.compiled
+def gru(
+    x: ArrayLike,
+    weight_ih: ArrayLike,
+    weight_hh: ArrayLike,
+    bias_ih: OptionalTensor = None,
+    bias_hh: OptionalTensor = None,
+    weight_ih_stacked: OptionalTensor = None,
+    initial_h: OptionalTensor = None,
+    sequence_length: OptionalTensor = None,
+    *,
+    time_major: bool = False,
+    implementation: str = "auto",
+) -> GruResult:
+    """Stacked GRU layers, with the tensors of `lstm` but three gates: reset, update, candidate.
+    The reset gate multiplies the hidden state's product and bias, as in `paddle.nn.GRU` and
+    cuDNN.
+
+    Implementations, in order of preference: onednn.rnn.forward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["gru"],
+        implementation,
+        x=x, weight_ih=weight_ih, weight_hh=weight_hh, bias_ih=bias_ih, bias_hh=bias_hh,
+        weight_ih_stacked=weight_ih_stacked, initial_h=initial_h, sequence_length=sequence_length,
+        time_major=time_major,
+    )
+    _call.run()
+    return GruResult(*_call.outputs())
 
 
 @_wrapper.compiled

@@ -32,7 +32,7 @@ class Attributes:
         api.invoke("dnnl_primitive_attr_set_scratchpad_mode", self.handle, user)
 
     def quantize(self, kind: str, argument: str, values: Tensor | None, mask: int = 0) -> None:
-        """Sets an argument's `scales` or `zero_points`. `mask` has a bit for each axis they span."""
+        """Sets an argument's `scales` or `zero_points`. `mask` has a bit for each axis."""
         if values:
             roles, mask = api.tables()["roles"], mask * (values.size > 1)
             api.invoke(f"dnnl_primitive_attr_set_{kind}_mask", self.handle, roles[argument], mask)

@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from .dtypes import widen
+
 _Optional = jax.Array | None
 _Normalised = tuple[jax.Array, jax.Array, jax.Array]
 
@@ -88,7 +90,7 @@ def _as_row(vector: jax.Array, x: jax.Array, begin_norm_axis: int) -> jax.Array:
 def _standardise(
     x: jax.Array, axes: Sequence[int], mean: _Optional, variance: _Optional, epsilon: float
 ) -> _Normalised:
-    x = x.astype(jnp.promote_types(x.dtype, jnp.float32))
+    x = widen(x)
     if mean is None or variance is None:
         mean = jnp.mean(x, axes)
         variance = jnp.mean(jnp.square(x - jnp.expand_dims(mean, axes)), axes)

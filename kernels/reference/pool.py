@@ -9,7 +9,8 @@ import numpy as np
 from jax import lax
 
 from ..runtime.records import Window
-from .window import sliding
+from .dtypes import widen
+from .window import per_axis, sliding
 
 
 def window(
@@ -49,11 +50,41 @@ def forward(
     last = jnp.moveaxis(x, 1, -1)
     if pooling_type == "max":
         return jnp.moveaxis(lax.reduce_window(last, -jnp.inf, lax.max, *geometry), -1, 1)
-    wide = last.astype(jnp.promote_types(x.dtype, jnp.float32))
+    wide = widen(last)
     counts = [_counts(*axis, n, exclusive) for axis, n in zip(axes, outputs, strict=True)]
     divisor = functools.reduce(np.multiply.outer, counts).astype(wide.dtype)[None, ..., None]
     mean = lax.reduce_window(wide, 0.0, lax.add, *geometry) / divisor
     return jnp.moveaxis(mean.astype(x.dtype), -1, 1)
+
+
+def bins(inputs: Sequence[int], output_size: Sequence[int]) -> list[list[range]]:
+    """For each axis of an adaptive pool, the positions that each output takes."""
+    outputs = per_axis("output_size", output_size, len(inputs))
+    return [
+        [range(i * n // m, -(-(i + 1) * n // m)) for i in range(m)]
+        for n, m in zip(inputs, outputs, strict=True)
+    ]
+
+
+def window_of(bins: Sequence[Sequence[range]]) -> Window | None:
+    """The sliding window that takes these bins, if they are of one size and evenly spaced."""
+    size = [len(axis[0]) for axis in bins]
+    strides = [axis[1].start if len(axis) > 1 else 1 for axis in bins]
+    for axis, k, s in zip(bins, size, strides, strict=True):
+        if not k or not s or any(each != range(i * s, i * s + k) for i, each in enumerate(axis)):
+            return None
+    return sliding(size, size, strides, (0,), "VALID")
+
+
+def adaptive(x: jax.Array, bins: Sequence[Sequence[range]], pooling_type: str) -> jax.Array:
+    """Pools one axis after another, unless one window serves."""
+    if regular := window_of(bins):
+        return forward(x, regular, pooling_type, True, False)
+    reduce, y = jnp.max if pooling_type == "max" else jnp.mean, jnp.moveaxis(widen(x), 1, -1)
+    for axis, spans in enumerate(bins, 1):
+        parts = (lax.slice_in_dim(y, each.start, each.stop, axis=axis) for each in spans)
+        y = jnp.stack([reduce(part, axis) for part in parts], axis)
+    return jnp.moveaxis(y.astype(x.dtype), -1, 1)
 
 
 def _output_size(n: int, size: int, stride: int, low: int, high: int, ceil_mode: bool) -> int:

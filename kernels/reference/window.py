@@ -6,7 +6,7 @@ from typing import Any
 from ..runtime.records import Window
 
 
-def per_axis(name: str, values: Sequence[int], axes: int, least: int = 1) -> tuple[int, ...]:
+def per_axis(name: str, values: Sequence[Any], axes: int, least: int = 1) -> tuple[Any, ...]:
     """One value for each spatial axis, from one for all or one for each."""
     if len(values) not in (1, axes):
         raise ValueError(f"{name} must have 1 or {axes} values, got {tuple(values)}")

@@ -31,6 +31,22 @@ ORACLES = {
     "mish": lambda x: x * np.tanh(np.log1p(np.exp(x))),
     "sigmoid": sigmoid,
     "tanh": lambda x: np.tanh(x),
+    "elu": lambda x, alpha=1.0: np.where(x > 0, x, alpha * np.expm1(np.minimum(x, 0))),
+    "exp": lambda x: np.exp(x),
+    "abs": lambda x: np.abs(x),
+    "sqrt": lambda x: np.sqrt(x),
+    "round": lambda x, decimals=0: np.round(x, decimals),
+    "scale": lambda x, scale=1.0, bias=0.0, bias_after_scale=True: (
+        x * scale + (bias if bias_after_scale else bias * scale)
+    ),
+    "softplus": lambda x, beta=1.0, threshold=20.0: np.where(
+        beta * x > threshold, x, np.logaddexp(0, beta * x) / beta
+    ),
+    "soft_relu": lambda x, threshold=40.0: np.logaddexp(0, np.clip(x, -threshold, threshold)),
+    "prelu": lambda x, alpha, mode="all": (
+        np.maximum(x, 0)
+        + np.minimum(x, 0) * (per_channel(alpha, x) if mode == "channel" else alpha)
+    ),
     "softmax": softmax,
     "log_softmax": lambda x, axis=-1: x - np.logaddexp.reduce(x, axis, keepdims=True),
 }

@@ -108,7 +108,20 @@ def pool(
     return y
 
 
+def adaptive_pool(x, *, output_size, pooling_type="avg"):
+    sizes = np.array(x.shape[2:])
+    outputs = per_axis(output_size, len(sizes))
+    y = np.zeros((*x.shape[:2], *outputs))
+    for index in np.ndindex(*outputs):
+        starts = np.floor(sizes * index / outputs).astype(int)
+        stops = np.ceil(sizes * (np.array(index) + 1) / outputs).astype(int)
+        reduce = np.max if pooling_type == "max" else np.mean
+        y[(..., *index)] = reduce(x[(..., *map(slice, starts, stops))], tuple(range(2, x.ndim)))
+    return y
+
+
 ORACLES = {
+    **{f"adaptive_pool{axes}d": adaptive_pool for axes in (1, 2, 3)},
     **{f"conv{axes}d": conv for axes in (1, 2, 3)},
     **{f"conv{axes}d_transpose": conv_transpose for axes in (1, 2, 3)},
     **{f"pool{axes}d": pool for axes in (1, 2, 3)},

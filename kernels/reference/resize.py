@@ -1,0 +1,65 @@
+"""Resizing images, with Paddle's rules for where each new pixel lies."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .window import per_axis
+
+
+class Axis(NamedTuple):
+    """An axis of `old` pixels that gets `new` ones, which lie `step` old pixels apart."""
+
+    old: int
+    new: int
+    step: Fraction
+
+    @property
+    def keeps_edges(self) -> bool:
+        return self.step * self.new == self.old
+
+
+def axes(
+    inputs: Sequence[int], sizes: Sequence[int | None], scale: Sequence[float], align_corners: bool
+) -> list[Axis]:
+    """The axes of a resize to `sizes`, or by `scale`."""
+    if any((size is None) != bool(scale) for size in sizes):
+        raise ValueError(f"give out_h and out_w, or scale; got {tuple(sizes)} and {tuple(scale)}")
+    factors = per_axis("scale", scale, len(inputs), least=0) if scale else [0] * len(inputs)
+    found = []
+    for old, size, factor in zip(inputs, sizes, factors, strict=True):
+        new = int(old * factor) if size is None else size
+        if min(old, new) < 1:
+            raise ValueError(f"cannot resize {old} pixels to {new}")
+        step = 1 / Fraction(str(factor)) if factor else Fraction(old, new)
+        found.append(Axis(old, new, Fraction(old - 1, max(new - 1, 1)) if align_corners else step))
+    return found
+
+
+def linear(x: jax.Array, axes: Sequence[Axis], centred: bool) -> jax.Array:
+    """`centred` measures positions from the image's edge, not from the first pixel's centre."""
+    x, shift = jnp.moveaxis(x, 1, -1), Fraction(centred, 2)
+    for index, axis in enumerate(axes, 1):
+        at = np.array([(i + shift) * axis.step - shift for i in range(axis.new)], float)
+        share = (at % 1).reshape([-1 if each == index else 1 for each in range(x.ndim)])
+        below, above = (_take(x, edge(at), index) for edge in (np.floor, np.ceil))
+        x = below * (1 - share).astype(x.dtype) + above * share.astype(x.dtype)
+    return jnp.moveaxis(x, -1, 1)
+
+
+def nearest(x: jax.Array, axes: Sequence[Axis], rounded: bool) -> jax.Array:
+    """Positions are `rounded` to the nearest pixel, or else rounded down."""
+    x = jnp.moveaxis(x, 1, -1)
+    for index, axis in enumerate(axes, 1):
+        at = [int(i * axis.step + Fraction(rounded, 2)) for i in range(axis.new)]
+        x = _take(x, np.array(at), index)
+    return jnp.moveaxis(x, -1, 1)
+
+
+def _take(x: jax.Array, positions: np.ndarray, axis: int) -> jax.Array:
+    inside = np.clip(positions, 0, x.shape[axis] - 1).astype(np.int32)
+    return jnp.take(x, inside, axis, mode="clip", indices_are_sorted=True)

@@ -1,0 +1,72 @@
+- op : bilinear_interp
+  doc : >
+    Resizes an image to `out_h` by `out_w`, or by the factors in `scale`. With `align_corners` the
+    corner pixels' centres stay in place. Without it, `align_mode=0` keeps the image's edges in
+    place, as `jax.image.resize` and PyTorch do, and `align_mode=1` the first pixel's centre.
+  args : (Tensor x, int out_h=None, int out_w=None, float[] scale={}, bool align_corners=true,
+          int align_mode=1, str data_format="NCHW")
+  data_format_tensors : x
+  rank : 4
+  expect :
+    x : {dtype : floating}
+  checks :
+    - that : align_mode in (0, 1)
+      else : align_mode must be 0 or 1, got {align_mode}
+  let :
+    axes : reference.resize.axes(x.shape[2:], (out_h, out_w), scale, align_corners)
+    centred : not align_corners and align_mode == 0
+    is_onednn : centred and all(each.keeps_edges for each in axes)
+  reference : reference.resize.linear(widen(x), axes, centred).astype(x.dtype)
+  batch : x, out
+  kernel :
+    cpu :
+      - func : onednn.resampling_forward
+        when : is_onednn
+        param : alg_kind="resampling_linear", src=x, dst=out
+  backward : bilinear_interp_grad
+  samples :
+    - {x : [2, 16, 4, 5], out_h : 7, out_w : 10, align_corners : false, align_mode : 0}
+    - {x : [2, 3, 6, 5], out_h : 4, out_w : 9}
+    - {x : [1, 3, 5, 5], scale : [1.5, 0.7], align_corners : false}
+
+- op : bilinear_interp_grad
+  no_need_buffer : x
+  kernel :
+    cpu :
+      - func : onednn.resampling_backward
+        when : is_onednn
+        param : alg_kind="resampling_linear", diff_src=x_grad, diff_dst=out_grad
+
+- op : nearest_interp
+  doc : >
+    Resizes an image to `out_h` by `out_w`, or by the factors in `scale`, by copying pixels. With
+    `align_corners` each takes the nearest pixel, and without it the one at or before its position.
+  args : (Tensor x, int out_h=None, int out_w=None, float[] scale={}, bool align_corners=true,
+          str data_format="NCHW")
+  data_format_tensors : x
+  rank : 4
+  expect :
+    x : {dtype : floating}
+  let :
+    axes : reference.resize.axes(x.shape[2:], (out_h, out_w), scale, align_corners)
+    repeats : not align_corners and all(each.keeps_edges and each.new % each.old == 0 for each in axes)
+  reference : reference.resize.nearest(x, axes, align_corners)
+  batch : x, out
+  kernel :
+    cpu :
+      - func : onednn.resampling_forward
+        when : repeats
+        param : alg_kind="resampling_nearest", src=x, dst=out
+  backward : nearest_interp_grad
+  samples :
+    - {x : [2, 16, 4, 5], scale : [2, 3], align_corners : false}
+    - {x : [2, 3, 6, 5], out_h : 4, out_w : 9}
+    - {x : [1, 3, 5, 5], out_h : 7, out_w : 3, align_corners : false}
+
+- op : nearest_interp_grad
+  no_need_buffer : x
+  kernel :
+    cpu :
+      - func : onednn.resampling_backward
+        when : repeats
+        param : alg_kind="resampling_nearest", diff_src=x_grad, diff_dst=out_grad
