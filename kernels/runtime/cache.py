@@ -67,7 +67,8 @@ def _plan(text: str, buffers: Any, operands: int, results: int, threads: int) ->
     ]
     kernel, plan = call.plan(text, types, results, threads)
     used = [argument.tensor.buffer for step in plan.steps for argument in step.arguments]
-    tokens = frozenset(each.token for each in used if each.token and each.slot is not None)
+    # A token such as `a.b` names a view of the weight `a`.
+    tokens = frozenset(b.token.partition(".")[0] for b in used if b.token and b.slot is not None)
     shapes = tuple(shape for shape, _ in types)
     return Entry(text, shapes, kernel, compile_plan(plan.steps, buffers), tokens)
 

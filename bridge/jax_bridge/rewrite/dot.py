@@ -1,0 +1,44 @@
+"""`dot_general` without batch axes, as `matmul`."""
+
+import math
+from collections.abc import Sequence
+
+from ..op import BUILTIN
+from .fusion import Fusion, View, precision_of, require, require_floats
+from .graph import Node, Value, reshaped
+
+
+def match(node: Node) -> Fusion:
+    """The op for a product of two tensors that are matrices up to a reshape."""
+    (x, y), (out,) = node.inputs, node.outputs
+    require_floats(x, y, out)
+    (x_summed, y_summed), (batch, _) = node.params["dimension_numbers"]
+    require(not batch, "XLA is as fast on a batch of products")
+    require(x_summed, "it is an outer product")
+    order = list(range(out.ndim))
+    rows = x.ndim - len(x_summed)
+    user = out.only_user()
+    if (x.frozen and not y.frozen) or (out.ndim == 2 and user and user.name == "transpose"):
+        # Weights on the left, as in `W @ x`: the op wants them on the right.
+        x, y, x_summed, y_summed = y, x, y_summed, x_summed
+        order, rows = order[rows:] + order[:rows], out.ndim - rows
+    (x, x_leads), (y, y_leads) = _matrix(x, x_summed), _matrix(y, y_summed)
+    attributes = {
+        "transpose_x": x_leads,
+        "transpose_y": not y_leads,
+        "precision": precision_of(node),
+    }
+    view = View.channels_last(out.shape, order, (x.shape[x_leads], y.shape[y_leads]))
+    channel_axis = order[-1] if rows == out.ndim - 1 else None
+    return Fusion(
+        BUILTIN["matmul"], {"x": x, "y": y}, attributes, node.origin, out, view, channel_axis
+    )
+
+
+def _matrix(value: Value, summed: Sequence[int]) -> tuple[Value, bool]:
+    """A tensor as a matrix, and whether its summed axes come first."""
+    axes, count = list(summed), len(summed)
+    trails = axes == list(range(value.ndim - count, value.ndim))
+    require(trails or axes == list(range(count)), "it sums over axes in the middle of a tensor")
+    cut = value.ndim - count if trails else count
+    return reshaped(value, (math.prod(value.shape[:cut]), math.prod(value.shape[cut:]))), not trails

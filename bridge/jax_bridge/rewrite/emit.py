@@ -1,0 +1,85 @@
+"""Runs a graph as JAX."""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from jax.extend import source_info_util
+
+from ..call import vary, varying_axes
+from . import layouts
+from .graph import Graph, Node, Value
+
+
+def run(graph: Graph, arguments: Sequence[Any], nodes: Sequence[Node] | None = None) -> list[Any]:
+    """The graph's outputs. `nodes` is its schedule, if that is at hand."""
+    given = dict(zip(graph.inputs, arguments, strict=True)) | graph.constants
+    return run_nodes(graph.schedule() if nodes is None else nodes, given, graph.result.inputs)
+
+
+def evaluate(result: Value, x: Value, array: Any) -> Any:
+    """One value as a function of another."""
+    return run_nodes(needed([result], [x]), {x: array}, [result])[0]
+
+
+def needed(results: Sequence[Value], given: Sequence[Value]) -> list[Node]:
+    """The original nodes between some values and others, in program order."""
+    nodes: dict[Node, int] = {}
+    pending = list(results)
+    while pending:
+        value = pending.pop()
+        if value.node and value not in given and value.node not in nodes:
+            nodes[value.node] = value.index
+            pending += value.node.inputs
+    return sorted(nodes, key=nodes.__getitem__)
+
+
+def run_nodes(
+    nodes: Sequence[Node], given: Mapping[Value, Any], results: Sequence[Value]
+) -> list[Any]:
+    """Runs nodes in order, each under the source line and the context that it came with."""
+    values = dict(given)
+
+    def read(value: Value) -> Any:
+        return values[value] if value.literal is None else value.literal
+
+    for node in nodes:
+        with _as_at(node.origin):
+            outputs = layouts.run(
+                node, list(map(read, node.inputs)), functools.partial(_bind, node)
+            )
+        for value, output in zip(node.outputs, outputs, strict=True):
+            if value.node is node:
+                values[value] = output if node.equation else _typed(output, value)
+    return [layouts.stored(read(value)) for value in results]
+
+
+@contextlib.contextmanager
+def _as_at(equation: Any) -> Iterator[None]:
+    if equation is None:
+        yield
+        return
+    names = source_info_util.current_name_stack() + equation.source_info.name_stack
+    with (
+        source_info_util.user_context(equation.source_info.traceback, name_stack=names),
+        equation.ctx.manager,
+    ):
+        yield
+
+
+def _bind(node: Node, *arrays: Any, **changed: Any) -> Sequence[Any]:
+    if node.function:
+        return node.function(*arrays)
+    primitive = node.equation.primitive
+    outputs = primitive.bind(*arrays, **primitive.get_bind_params(node.params | changed))
+    return outputs if primitive.multiple_results else [outputs]  # type: ignore[no-any-return]
+
+
+def _typed(output: Any, value: Value) -> Any:
+    """Inside `shard_map`, a replacement must vary over the same axes as what it replaces."""
+    if not (axes := varying_axes([value.aval])):
+        return output
+    if isinstance(output, layouts.Held):
+        return layouts.Held(vary(output.array, axes), output.order)
+    return vary(output, axes)

@@ -1,0 +1,90 @@
+"""Reads a jaxpr into a graph: calls inlined, reshapes merged, arithmetic on literals done."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from . import scalars
+from .graph import Graph, Node, Value, attach, is_literal, release
+
+#: On literals, NumPy gives these the same bits as XLA.
+_EXACT = ("add", "sub", "mul", "neg", "convert_element_type", "gt", "ge", "lt", "le", "eq", "ne")
+
+
+def read(jaxpr: Any, constants: Sequence[Any], frozen: Sequence[bool] = ()) -> Graph:
+    """The graph of an open jaxpr. `frozen` marks inputs that are the same on every run."""
+    inputs = [Value(each.aval) for each in jaxpr.invars]
+    for value, flag in zip(inputs, frozen, strict=False):
+        value.frozen = flag
+    known = [Value(each.aval) for each in jaxpr.constvars]
+    nodes: list[Node] = []
+    result = Node("result", _inline(jaxpr, [*known, *inputs], nodes), {})
+    for node in (*nodes, result):
+        attach(node)
+    release(nodes)
+    return Graph(inputs, dict(zip(known, constants, strict=True)), nodes, result)
+
+
+def _inline(jaxpr: Any, arguments: Sequence[Value], nodes: list[Node]) -> list[Value]:
+    values = dict(zip((*jaxpr.constvars, *jaxpr.invars), arguments, strict=True))
+
+    def value_of(atom: Any) -> Value:
+        return Value(atom.aval, literal=atom.val, frozen=True) if is_literal(atom) else values[atom]
+
+    for equation in jaxpr.eqns:
+        inputs = [value_of(atom) for atom in equation.invars]
+        if _is_plain_call(equation):
+            outputs = _inline(equation.params["jaxpr"].jaxpr, inputs, nodes)
+        else:
+            outputs = _add(equation, inputs, nodes)
+        values.update(zip(equation.outvars, outputs, strict=True))
+    return [value_of(atom) for atom in jaxpr.outvars]
+
+
+def _is_plain_call(equation: Any) -> bool:
+    """A `jit` that asks for no sharding, layout or compiler option."""
+    params = equation.params
+    if equation.primitive.name != "jit" or params["jaxpr"].consts or params["compiler_options_kvs"]:
+        return False
+    shardings = (*params["in_shardings"], *params["out_shardings"])
+    return all(type(each).__name__ == "UnspecifiedValue" for each in shardings) and not any(
+        (*params["in_layouts"], *params["out_layouts"])
+    )
+
+
+def _add(equation: Any, inputs: list[Value], nodes: list[Node]) -> list[Value]:
+    name, params = equation.primitive.name, equation.params
+    avals = [each.aval for each in equation.outvars]
+    node = Node(name, inputs, params, equation=equation, origin=equation)
+    if name in _EXACT and not avals[0].shape and all(each.literal is not None for each in inputs):
+        operands = [np.asarray(each.literal, each.dtype) for each in inputs]
+        number = np.asarray(scalars.apply(name, params, operands), avals[0].dtype)
+        if not avals[0].weak_type:
+            return [Value(avals[0], literal=number, frozen=True)]
+    same = None
+    if name == "select_n" and (choice := inputs[0].uniform()) is not None:
+        same = inputs[1 + int(choice)] if 0 <= choice < len(inputs) - 1 else None
+    elif name == "copy":
+        same = inputs[0]
+    elif _only_reshapes(name, params, inputs, avals):
+        same = inputs[0].through("reshape")
+        node = Node("reshape", [same], {"shape": avals[0].shape}, origin=equation)
+    elif name == "transpose" and (first := inputs[0].made_by("transpose")):
+        axes = tuple(first.params["permutation"][axis] for axis in params["permutation"])
+        same = first.inputs[0] if axes == tuple(range(len(axes))) else None
+    if same is not None and same.aval == avals[0]:
+        return [same]
+    nodes.append(node)
+    return node.gives(*avals, index=len(nodes))
+
+
+def _only_reshapes(name: str, params: Any, inputs: Sequence[Value], avals: Sequence[Any]) -> bool:
+    if name not in ("reshape", "squeeze", "broadcast_in_dim"):
+        return False
+    if name == "reshape" and params["dimensions"]:
+        return False  # it transposes first
+    if any(any(aval.sharding.spec) for aval in (inputs[0].aval, avals[0])):
+        return False  # its parameters say how the result is sharded
+    axes = list(params.get("broadcast_dimensions", ()))
+    return bool(inputs[0].size == Value(avals[0]).size) and axes == sorted(axes)

@@ -1,0 +1,192 @@
+"""Batch, group, instance and layer normalisation: `(X - M) R scale + bias`."""
+
+import heapq
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+
+from ..op import BUILTIN
+from . import graph
+from .frame import Frame
+from .fusion import Fusion, View
+from .graph import TRANSPARENT, Node, Value
+from .moments import Moments
+from .polynomial import Polynomial
+
+#: The longest spelling, with its gradient, has about a hundred values.
+_MOST_VALUES = 200
+_AFFINE = ("add", "add_any", "sub", "mul", "div", "neg", *TRANSPARENT)
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """A reading of a shape as samples, positions and channels. `groups` is None for batch norm."""
+
+    shape: tuple[Any, ...]
+    batch_rank: int
+    channel_axis: int
+    groups: int | None
+
+    @property
+    def channels(self) -> Any:
+        return self.shape[self.channel_axis]
+
+    def sizes(self) -> tuple[Any, list[Any]]:
+        """The number of samples, and the spatial shape."""
+        rest = [size for axis, size in enumerate(self.shape) if axis != self.channel_axis]
+        return math.prod(rest[: self.batch_rank]), rest[self.batch_rank :]
+
+    def moments(self, x: Value) -> Moments:
+        samples, spatial = self.sizes()
+        groups = self.groups or self.channels
+        sizes = {"n": samples, "s": math.prod(spatial), "g": groups, "k": self.channels // groups}
+        is_last = self.channel_axis == len(self.shape) - 1
+        frame = Frame({name: sizes[name] for name in ("nsgk" if is_last else "ngks")})
+        return Moments(frame, x, frame.axes("sk" if self.groups else "ns"))
+
+    def view(self) -> View:
+        samples, spatial = self.sizes()
+        order = [*(a for a in range(len(self.shape)) if a != self.channel_axis), self.channel_axis]
+        spatial = spatial if len(spatial) <= 3 else [math.prod(spatial)]
+        return View.channels_last(self.shape, order, (samples, *spatial, self.channels))
+
+
+@dataclass(frozen=True)
+class Norm:
+    """A normalisation that was found, with its scale and bias as polynomials in leaves."""
+
+    geometry: Geometry
+    moments: Moments
+    result: Value
+    epsilon: float
+    scale: Polynomial
+    bias: Polynomial
+
+    def fusion(self, origin: Any) -> Fusion:
+        geometry, view = self.geometry, self.geometry.view()
+        tensors = {"x": view.into(self.moments.x)}
+        for name, p, neutral in (("scale", self.scale, 1), ("bias", self.bias, 0)):
+            if p != Polynomial.number(neutral):
+                tensors[name] = self._per_channel(p)
+        attributes: dict[str, Any] = {"epsilon": self.epsilon}
+        if geometry.groups:
+            attributes["groups"] = geometry.groups
+        op = BUILTIN["group_norm" if geometry.groups else "batch_norm"]
+        axis = geometry.channel_axis if self.result.shape == geometry.shape else None
+        return Fusion(op, tensors, attributes, origin, self.result, view, axis)
+
+    def statistics(self, mean: Value, variance: Value) -> Iterator[tuple[Value, Value]]:
+        """Each value of the program that is a statistic, with the same from the op's outputs."""
+        moments = self.moments
+        for (value, axes), p in moments.known.items():
+            factor = next(iter(p.terms.values()), 0.0)
+            for atom, new in ((moments.mean, mean), (moments.variance, variance)):
+                if axes == moments.kept and p == atom * factor and value.dtype == new.dtype:
+                    scaled = graph.derived(lambda y, c=factor: y * c, [new], new.shape, new.dtype)
+                    yield value, new if p == atom else scaled
+
+    def _per_channel(self, p: Polynomial) -> Value:
+        frame, channels = self.moments.frame, self.geometry.channels
+        leaves = sorted(p.atoms, key=lambda atom: atom.detail.index)
+        if len(leaves) == 1 and p == Polynomial.of(leaves[0]) and leaves[0].detail.size == channels:
+            return graph.reshaped(leaves[0].detail, (channels,))
+        grid = [frame.sizes.get(name, 1) for name in "gk"]
+
+        def evaluate(*arrays: Any) -> Any:
+            placed = {
+                atom: array.reshape(
+                    [n if name in atom.axes else 1 for name, n in zip("gk", grid, strict=True)]
+                )
+                for atom, array in zip(leaves, arrays, strict=True)
+            }
+            total = sum(c * math.prod(placed[atom] ** power for atom, power in m) for m, c in p)
+            return jnp.broadcast_to(jnp.asarray(total, self.result.dtype), grid).reshape(channels)
+
+        return graph.derived(
+            evaluate, [atom.detail for atom in leaves], (channels,), self.result.dtype
+        )
+
+
+def walk(start: Value, follows: Callable[[Node], bool]) -> Iterator[Value]:
+    """The values computed from `start` through certain nodes, in program order."""
+    seen, queue = {start}, [(start.index, 0, start)]
+    while queue and len(seen) < _MOST_VALUES:
+        value = heapq.heappop(queue)[2]
+        yield value
+        for node in filter(follows, value.users):
+            for each in node.outputs:
+                if each not in seen and each.node is node:
+                    seen.add(each)
+                    heapq.heappush(queue, (each.index, len(seen), each))
+
+
+def match(node: Node) -> Norm | None:
+    """The normalisation whose mean starts with this `reduce_sum`, taking in all that it can."""
+    (summed,), x = node.inputs, node.inputs[0].through(*TRANSPARENT)
+    if x.ndim < 2 or not _has_root(node.outputs[0], x):
+        return None
+    results = [v for v in walk(x, lambda n: n.name in _AFFINE and n.outputs[0].size == x.size)][
+        1:24
+    ]
+    best = None
+    for shape in dict.fromkeys([x.shape, summed.shape, *(each.shape for each in results)]):
+        for geometry in _geometries(shape, node):
+            moments = geometry.moments(x)
+            for result in results:
+                if best and result.index <= best.result.index:
+                    continue
+                best = _read(geometry, moments, result) or best
+    return best
+
+
+def _has_root(total: Value, x: Value) -> bool:
+    """A quick test that rules out most sums: a root follows soon."""
+    near = walk(
+        total,
+        lambda node: (
+            node.equation is None
+            or not any(node.params.get(k) for k in ("dimension_numbers", "call"))
+        ),
+    )
+    return any(
+        value.made_by("rsqrt", "sqrt", "pow") for value, _ in zip(near, range(40), strict=False)
+    )
+
+
+def _geometries(shape: Sequence[Any], node: Node) -> Iterator[Geometry]:
+    """The readings of a shape under which the node sums over a norm's axes, or starts to."""
+    (summed,), count, rank = node.inputs, node.outputs[0].size, len(shape)
+    kept = [axis not in node.params["axes"] for axis in range(summed.ndim)]
+    for axis in dict.fromkeys([rank - 1, *range(1, rank - 1), 0]):
+        for batch_rank in (
+            dict.fromkeys([1, rank - 1, 0, *range(rank)]) if axis == rank - 1 else [axis]
+        ):
+            samples = math.prod(shape[:batch_rank])
+            options: list[int | None] = [None] * (batch_rank == min(1, axis) or axis < rank - 1)
+            groups = count // samples
+            if count % samples == 0 and isinstance(groups, int) and shape[axis] % groups == 0:
+                options.append(groups)
+            for geometry in (Geometry(tuple(shape), batch_rank, axis, each) for each in options):
+                moments = geometry.moments(summed)
+                place = moments.frame.narrowed(moments.frame.whole, summed.shape, kept)
+                if place is not None and place >= moments.kept and moments.reduced:
+                    yield geometry
+
+
+def _read(geometry: Geometry, moments: Moments, result: Value) -> Norm | None:
+    p = moments.read(result, moments.frame.whole)
+    inverses = [atom for atom in p.atoms if atom.kind == "inverse"]
+    if len(inverses) != 1 or result.dtype != moments.x.dtype:
+        return None
+    inverse = moments.inverse(inverses[0].detail)
+    (x,) = moments.input.atoms
+    scale = Polynomial(each for each in p if (x, 1) in each[0]) * (moments.input * inverse) ** -1
+    bias = p - (moments.input - moments.mean) * inverse * scale
+    if scale.terms and all(
+        a.kind == "leaf" and a.axes <= set("gk") for a in scale.atoms | bias.atoms
+    ):
+        return Norm(geometry, moments, result, inverses[0].detail, scale, bias)
+    return None

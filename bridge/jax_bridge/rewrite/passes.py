@@ -1,0 +1,102 @@
+"""Runs the matchers over a program."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from jax.extend import core
+
+from .. import derivatives  # noqa: F401  (registers the rules)
+from . import convolution, dot, emit, epilogue, flatten, graph, nested, norm, norm_gradient, pooling
+from .fusion import Fusion, MissError, View, require_floats
+from .graph import CycleError, Graph, Node
+
+_POOLS = ("reduce_window_max", "reduce_window_sum", "select_and_scatter_add")
+ANCHORS = ("conv_general_dilated", "dot_general", "rsqrt", "sqrt", "jax_bridge", *_POOLS)
+
+
+def rewrite(
+    jaxpr: Any, constants: Sequence[Any], frozen: Sequence[Any], arguments: Sequence[Any]
+) -> list[Any]:
+    """Runs an open jaxpr with its patterns fused. `frozen` marks weights that never change."""
+    program, nodes = fuse(jaxpr, constants, frozen)
+    for node in nodes:
+        nested.descend(node, [each.frozen or None for each in node.inputs], rewrite, ANCHORS)
+    return emit.run(program, arguments, nodes)
+
+
+def fuse(jaxpr: Any, constants: Sequence[Any], frozen: Sequence[Any]) -> tuple[Graph, list[Node]]:
+    """The fused graph of one program, and its schedule."""
+
+    def attempt(share_statistics: bool) -> tuple[Graph, list[Node]]:
+        program = flatten.read(jaxpr, constants, [bool(each) for each in frozen])
+        _each(program, ["reduce_sum"], lambda node: _norm(node, share_statistics))
+        _each(
+            program,
+            ["conv_general_dilated"],
+            lambda n: epilogue.extend(convolution.match(n)).commit(),
+        )
+        _each(program, ["dot_general"], lambda node: _if_faster(dot.match(node)))
+        _each(program, ["jax_bridge"], _existing)
+        _each(program, _POOLS, lambda node: _if_faster(pooling.match(node)))
+        return program, program.schedule()
+
+    with contextlib.suppress(CycleError):
+        return attempt(share_statistics=True)
+    # Something that a norm takes in is computed from that norm's own statistics.
+    return attempt(share_statistics=False)
+
+
+def _each(program: Graph, names: Sequence[str], rule: Callable[[Node], object]) -> None:
+    for node in program.nodes:
+        if node.attached and node.name in names:
+            try:
+                rule(node)
+            except MissError as miss:
+                node.note = str(miss)
+            except core.InconclusiveDimensionOperation:
+                node.note = "its shapes are symbolic"
+
+
+def _if_faster(fusion: Fusion) -> None:
+    fusion = epilogue.extend(fusion)
+    fusion.require_kernel()
+    fusion.commit()
+
+
+def _norm(node: Node, share_statistics: bool) -> None:
+    if not (found := norm.match(node)):
+        return
+    require_floats(found.result)
+    fusion = found.fusion(node.origin)
+    fusion.require_kernel()
+    if gradient := norm_gradient.match(found):
+        outputs = norm_gradient.commit(fusion, gradient)
+    else:
+        outputs = epilogue.extend(fusion).commit()
+    if share_statistics:
+        for old, new in list(found.statistics(outputs["saved_mean"], outputs["saved_variance"])):
+            graph.replace(old, new)
+
+
+def _existing(node: Node) -> None:
+    """An op that the program calls can take in what follows it, too."""
+    call, out = node.params["call"], node.outputs[0]
+    spec = call.op.spec
+    if spec.forward or not spec.post_ops or call.implementation != "auto" or not out.ndim:
+        return
+    tensors = dict(zip(call.operands, node.inputs, strict=True))
+    fusion = Fusion(
+        call.op,
+        tensors,
+        {},
+        node.origin,
+        out,
+        View(),
+        out.ndim - 1,
+        activation=call.activation,
+        base=call,
+    )
+    longer = epilogue.extend(fusion)
+    if longer.result is not out and not any(each.users for each in node.outputs[1:]):
+        longer.commit()
