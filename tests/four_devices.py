@@ -16,6 +16,7 @@ from jax_bridge import Uninitialized, gpu_dispatch, ops, primitive
 
 from .oracles import ORACLES
 from .support import assert_close, float64, kernels_run, normal
+from .tracing import bound
 
 AUTO, EXPLICIT = AxisType.Auto, AxisType.Explicit
 both_kinds = pytest.mark.parametrize("kind", [AUTO, EXPLICIT], ids=["auto", "explicit"])
@@ -205,14 +206,31 @@ def test_backward_op_with_a_shape_for_its_input():
 
 def test_a_constant_batch_is_not_cached_under_its_name():
     x, matrix = normal(8, 32), WEIGHTS["dense"]
-    traced = jax.make_jaxpr(ops.matmul)(x, matrix)
-    (call,) = (each.params["call"] for each in traced.eqns if each.primitive is primitive.op_p)
+    call, _ = bound(ops.matmul, x, matrix)
     call = replace(call, constants=(("x", "whole-batch"), ("y", "whole-matrix")))
     fn, sharded = jax.jit(lambda *xs: primitive.bind(call, *xs)), put(x, mesh_of(AUTO), "data")
     text = fn.lower(sharded, matrix).as_text()
     assert "whole-matrix" in text
     assert "whole-batch" not in text
     assert_close(fn(sharded, matrix), x @ matrix)
+
+
+def plain(weights, x):
+    y = jax.lax.conv(x, weights["filter"], (1, 1), "SAME")
+    return jax.nn.relu(y * weights["scale"][:, None, None] + weights["bias"][:, None, None])
+
+
+@both_kinds
+def test_accelerate_and_freeze(kind):
+    mesh = mesh_of(kind)
+    weights, images = put(WEIGHTS, mesh), put(IMAGES, mesh, "data")
+    for fn in (
+        functools.partial(jax_bridge.accelerate(plain), weights),
+        jax_bridge.freeze(plain, weights),
+    ):
+        got, ran, collectives = observe(lambda x, fn=fn: fn(x), images)
+        assert_close(got, plain(WEIGHTS, IMAGES))
+        assert (len(ran), collectives) == (4, set())
 
 
 def test_export_keeps_the_shards(alone):

@@ -1,1 +1,1 @@
-"""Kernels for NVIDIA GPUs. Each is a JAX function that reads and writes tensors through a `plan`."""
+"""Kernels for NVIDIA GPUs. Each is a JAX function that reads and writes through a `plan`."""

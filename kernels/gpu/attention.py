@@ -1,4 +1,4 @@
-"""cuDNN's fused attention, through `jax.nn.dot_product_attention`, whose layout the tensors have."""
+"""cuDNN's fused attention, through `jax.nn.dot_product_attention`, with its layout of tensors."""
 
 from collections.abc import Callable
 from typing import Any
@@ -87,7 +87,7 @@ def _launch(plan: Plan, function: Callable[..., Any], *tensors: Operand) -> Any:
     if (mesh := jax.sharding.get_abstract_mesh()).empty:
         mesh = AbstractMesh((1,), ("card",))
     if not mesh.are_all_axes_manual:
-        # Outside a manual mesh, JAX's call needs the program's devices, which a lowering rule lacks.
+        # Outside a manual mesh, JAX's call needs the devices, which a lowering rule lacks.
         whole = PartitionSpec()
         function = jax.shard_map(
             function, mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False
