@@ -25,10 +25,10 @@ def rows() -> Iterator[Row]:
             continue
         has_kernel = any(each.platform == "gpu" for each in op.spec.kernels)
         dtypes = ["float32"] if _is_quantized(name) else list(TOLERANCES)
-        for (index, sample), dtype, implementation in itertools.product(
+        for (index, (tensors, attributes)), dtype, implementation in itertools.product(
             enumerate(samples.arguments(op.spec)), dtypes, ["auto", *["gpu"] * has_kernel]
         ):
-            check = functools.partial(_check, name, *sample, dtype, implementation)
+            check = functools.partial(_check, name, tensors, attributes, dtype, implementation)
             yield f"{name} {index} {dtype} {implementation}", check
 
 
@@ -38,7 +38,7 @@ def error(got: Any, want: Any) -> float:
         np.concatenate([[0.0], *(np.asarray(x, float).ravel() for x in jax.tree.leaves(tree))])
         for tree in (got, want)
     )
-    return float(np.linalg.norm(have - expected) / max(np.linalg.norm(expected), 1e-30))
+    return float(np.linalg.norm(have - expected) / (np.linalg.norm(expected) + 1e-30))
 
 
 def _is_quantized(name: str) -> bool:

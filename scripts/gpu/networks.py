@@ -1,6 +1,8 @@
 """The fused norms as networks of one layer, and a backend that selects the GPU kernels."""
 
+import functools
 from dataclasses import dataclass
+from typing import Any
 
 from jax import Array
 
@@ -13,7 +15,6 @@ from jax_bridge.demo.layers import (
     GroupNorm,
     Norm,
     StepwiseLayers,
-    Tensor,
     affine,
 )
 from jax_bridge.demo.plain import PlainLayers
@@ -29,9 +30,7 @@ class FusedNorm:
     has_residual: bool
     shape: tuple[int, int, int, int]
 
-    def forward(
-        self, layers: StepwiseLayers[Tensor], x: Tensor, residual: Tensor | None = None
-    ) -> Tensor:
+    def forward(self, layers: StepwiseLayers[Any], x: Any, residual: Any = None) -> Any:
         if isinstance(layers, KernelLayers):
             return layers.fused_norm(x, self.norm, self.activation, residual)
         if isinstance(self.norm, GroupNorm):
@@ -66,12 +65,10 @@ class KernelLayers(PlainLayers):
         self, x: Array, norm: Norm, activation: Activation | None, residual: Array | None
     ) -> Array:
         scale, bias = affine(self.weights, norm.name)
-        op, options = (
-            (ops.group_norm, {"groups": norm.groups})
-            if isinstance(norm, GroupNorm)
-            else (ops.batch_norm, {})
-        )
-        return op(  # type: ignore[operator]
+        op: Any = ops.batch_norm
+        if isinstance(norm, GroupNorm):
+            op = functools.partial(ops.group_norm, groups=norm.groups)
+        return op(
             x,
             scale=scale,
             bias=bias,
@@ -80,5 +77,4 @@ class KernelLayers(PlainLayers):
             data_format="NHWC",
             fuse_activation="swish" if activation == "silu" else activation or "",
             implementation="gpu",
-            **options,
         ).out

@@ -57,10 +57,13 @@ def rows(dry_run: bool) -> Iterator[Row]:
 
 
 def _of_norm(norm: FusedNorm, dtype: str, training: bool, dry_run: bool) -> Race:
-    draw = functools.partial(np.random.default_rng(0).standard_normal, dtype=np.float32)
+    random = np.random.default_rng(0)
     shape = (2, 4, 4, norm.shape[-1]) if dry_run else norm.shape
-    weights = {f"{norm.norm.name}.{each}": draw(shape[-1:]) for each in ("weight", "bias")}
-    inputs = [draw(shape) for _ in range(1 + norm.has_residual)]
+    weights = {
+        f"{norm.norm.name}.{each}": random.standard_normal(shape[-1:], np.float32)
+        for each in ("weight", "bias")
+    }
+    inputs = [random.standard_normal(shape, np.float32) for _ in range(1 + norm.has_residual)]
     return Race(norm.forward, weights, inputs, dtype, training)
 
 
