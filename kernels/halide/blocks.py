@@ -1,4 +1,4 @@
-"""The block and tile shapes that dense convolutions are compiled for. Planners choose among them."""
+"""The block and tile shapes that dense convolutions are compiled for."""
 
 from typing import NamedTuple
 
@@ -31,19 +31,21 @@ class Scheme(NamedTuple):
 
     tile: int
     window: int
+    stride: int = 1
 
     @property
     def points(self) -> int:
         """How many inputs a tile reads along an axis, which is also how many products it takes."""
-        return self.tile + self.window - 1
+        return (self.tile - 1) * self.stride + self.window
 
     @property
     def name(self) -> str:
-        return f"f{self.tile}{self.window}"
+        return f"f{self.tile}{self.window}s{self.stride}"
 
 
 #: The small tile is for images so small that reading transformed weights takes most of the time.
-SCHEMES = LARGE, SMALL, WIDE = Scheme(4, 3), Scheme(2, 3), Scheme(2, 5)
+LARGE, SMALL = Scheme(4, 3), Scheme(2, 3)
+SCHEMES = (LARGE, SMALL, Scheme(2, 5), Scheme(4, 3, 2))
 
 # By the number of vector registers. A block also needs a register per vector of the right operand
 # and one for the left, and two FMA units with a latency of four cycles need eight accumulators.
@@ -90,18 +92,11 @@ class Variant(NamedTuple):
 
 
 def variants(target: Target) -> list[Variant]:
-    """The large tile comes with every block, and the rarer ones with the first.
-
-    The small tile and odd blocks never win where weights are transformed into cache.
-    """
+    """The common scheme comes with most blocks and places, and the others with one of each."""
     shapes = blocks(target, "winograd")
-    found = [
-        Variant(scheme, block, place)
-        for scheme in SCHEMES
-        for block in (shapes if scheme == LARGE else shapes[:1])
-        for place in ("memory", "cache")
-        if place == "memory" or (scheme != SMALL and block.rows % 2 == 0)
-    ]
+    found = [Variant(scheme, shapes[0], "memory") for scheme in SCHEMES]
+    found += [Variant(LARGE, block, "memory") for block in shapes[1:]]
+    found += [Variant(LARGE, block, "cache") for block in shapes if block.rows % 2 == 0]
     if target.registers == 32:  # there is room for a line of 6 points of 4 tiles
         found.append(Variant(LARGE, Block(4, 1, target.lanes), "registers"))
     return found

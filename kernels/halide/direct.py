@@ -38,6 +38,7 @@ def forward(
 ) -> None:
     """`dst = post_ops(conv(src, weights))`."""
     _check(plan, src, weights, dst, groups)
+    _prefer_long_sums(plan, weights[0].size, post_ops)
     patches = _patches(plan, src, window, dst.shape[2:])
     with epilogue.fused(plan, post_ops, dst, _pixels) as finish:
         _multiply(plan, patches, weights, dst, dst, finish)
@@ -61,6 +62,7 @@ def backward_data(
     evenly spaced taps of the window, and so is a convolution of stride 1 with those taps.
     """
     _check(plan, diff_dst, weights, diff_src, groups)
+    _prefer_long_sums(plan, weights[:, 0].size, post_ops)
     axes = [_phases(*values) for values in zip(diff_src.shape[2:], *window[:4], strict=True)]
     plan.prefer(math.prod(map(len, axes)) <= 64, "so large a stride takes too many steps")
     low = [max(0, *(-phase.first for phase in axis)) for axis in axes]
@@ -95,6 +97,10 @@ def backward_weights(
     memory = panels.flat(patches)
     corners, runs, length = _runs(patches, memory)
     pixels, channels = diff.shape
+    plan.prefer(
+        min(channels, len(runs) * length) > 2 * plan.target.lanes,
+        "with so few channels, oneDNN is faster for not copying its operands",
+    )
     best = min(blocking.gradients(plan, pixels, len(runs), length, channels), default=None)
     if not best:
         raise Decline("too few channels in a row of the window")
@@ -136,6 +142,11 @@ def _check(plan: Plan, src: Tensor, weights: Tensor, dst: Tensor, groups: int) -
         src.channels_last().is_dense and dst.channels_last().is_dense,
         "channels must be last in memory",
     )
+
+
+def _prefer_long_sums(plan: Plan, terms: int, post_ops: PostOps) -> None:
+    """The epilogue takes as long as several terms, even when it has nothing to do."""
+    plan.prefer(any(post_ops) or terms > 32, "oneDNN is faster on short sums without post-ops")
 
 
 class _Phase(NamedTuple):

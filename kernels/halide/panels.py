@@ -76,6 +76,10 @@ def pack(plan: Plan, weights: Tensor, block: Block, taps_inside: bool = False) -
     That is their order in memory, unless `taps_inside` puts the window after I.
     """
     channels, depth, *window = weights.shape
+    if taps_inside and window and weights[0].is_dense:  # then it is one long row to transpose
+        packed = pack(plan, weights.reshape((channels, -1)), block)
+        packed = packed.reshape((-1, depth, *window, block.vectors, block.lanes))
+        return packed.transpose((0, *range(2, weights.ndim), 1, -2, -1))
     count = ceil_divide(channels, block.columns)
     taps, row = math.prod(window), (block.vectors, block.lanes)
     if taps_inside:
@@ -114,15 +118,18 @@ def summed(
     partial = plan.scratch(shape)
     yield partial
     dst = flat(diff_weights)
-    rows = offsets(diff_weights.channels_last()[0], dst)[places]
+    addresses = offsets(diff_weights.channels_last()[0], dst)[places]
+    rows, k_stride = np.argsort(addresses, kind="stable"), diff_weights.strides[0]
+    least = 1 if k_stride == 1 else 8 * _LINE  # so that tasks seldom share a cache line
     pipeline.add(
         plan,
-        "panels.unpack",
+        "panels.unpack" if k_stride == 1 else "panels.unpack_transposed",
         src=partial,
         rows=plan.literal(rows, "int32"),
+        places=plan.literal(addresses[rows], "int32"),
         channels=channels,
-        k_stride=diff_weights.strides[0],
-        rows_per_task=min(len(rows), ceil_divide(ELEMENTS_PER_TASK, parts * channels)),
+        k_stride=k_stride,
+        rows_per_task=max(least, ceil_divide(ELEMENTS_PER_TASK, parts * channels)),
         dst=dst,
     )
 

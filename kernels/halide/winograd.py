@@ -49,6 +49,7 @@ def backward_data(
 ) -> None:
     """`diff_src = post_ops(the gradient of conv to its source)`: a conv with mirrored weights."""
     schemes = _schemes(plan, diff_src, weights, diff_dst, window, groups, exact)
+    plan.require(window.strides == (1, 1), "Winograd has no strided gradient to the source")
     low = [size - 1 - low for size, low in zip(window.size, window.low, strict=True)]
     mirrored = weights.swapaxes(0, 1)[:, :, ::-1, ::-1]
     _convolve(plan, schemes, diff_dst, mirrored, diff_src, low, post_ops)
@@ -106,8 +107,8 @@ def _schemes(
 ) -> list[Scheme]:
     """The schemes that serve a convolution. Declines if there are none."""
     plan.require(not exact, "Winograd rounds more than the highest precision allows")
-    schemes = [s for s in SCHEMES if window[:3] == ((s.window,) * 2, (1, 1), (1, 1))]
-    plan.require(schemes, "Winograd takes 3x3 and 5x5 windows without stride or dilation")
+    schemes = [s for s in SCHEMES if window[:3] == ((s.window,) * 2, (s.stride,) * 2, (1, 1))]
+    plan.require(schemes, "Winograd takes dense windows: 3x3 at stride 1 or 2, and 5x5 at stride 1")
     plan.require(groups == 1, "no grouped version")
     plan.require(
         min(weights.shape[:2]) >= _LEAST_CHANNELS,

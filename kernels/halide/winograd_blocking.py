@@ -10,10 +10,12 @@ from . import costs
 from .blocks import UNROLL, Block, Scheme, Variant, blocks
 from .costs import FAR, ceil_divide, share
 
-#: To transform one vector of one point, with its share of loads and stores.
-_TRANSFORM = 4.5
+#: To transform one vector of one point of an image, a result and weights, with loads and stores.
+_SPREAD, _INTERPOLATE, _EVALUATE = 6.0, 4.3, 4.0
 #: One step for one point of a strip, with a transform of the weights beside its FMAs.
-_IN_REGISTERS = 3
+_IN_REGISTERS = 2.9
+#: To read a float in order from the shared cache, and from main memory.
+_SHARED, _MAIN = 0.4 * FAR, 1.4 * FAR
 #: Input channels in a chunk of weights that is transformed in cache, at most.
 _CHUNK = 64
 
@@ -47,87 +49,87 @@ def tiles(dst: Tensor, scheme: Scheme) -> int:
 
 def products(plan: Plan, variant: Variant, weights: Tensor, dst: Tensor) -> Iterator[Product]:
     """Ways for one pipeline to compute `dst`."""
-    (scheme, block, place), room = variant, costs.room(plan)
-    channels, points = weights.shape[0], scheme.points**2
+    scheme, block, place = variant
+    (channels, depth, _, _), points = weights.shape, scheme.points**2
+    if place == "registers" and depth % block.lanes:
+        return
     all_strips = ceil_divide(tiles(dst, scheme), block.rows)
-    all_groups = ceil_divide(weights.shape[1], block.lanes)
-    all_panels = ceil_divide(channels, block.columns)
-    most = min(_CHUNK, room / 2 / (points * block.columns)) / block.lanes
-    groups = all_groups if place == "memory" else share(all_groups, most)
-    if place == "registers":
-        if weights.shape[1] % block.lanes:
-            return
-        groups = math.gcd(all_groups, _CHUNK // 2 // block.lanes)
+    all_groups, all_panels = ceil_divide(depth, block.lanes), ceil_divide(channels, block.columns)
+    groups = _groups(plan, variant, all_groups)
     chunks = ceil_divide(all_groups, groups)
     depth = chunks * groups * block.lanes
-    filters = points * depth * block.columns  # of one panel
-    ahead_of_time = 0.0
+    filters = points * depth * block.columns  # in one panel
+    stored = filters if place == "memory" else scheme.window**2 * depth * block.columns
+    busy = filters / chunks * (1 if place == "memory" else 2)
+    preparing = 0.0
     if not weights.is_constant and place != "cache":
         written = filters * all_panels if place == "memory" else 2 * weights.size
-        ahead_of_time = costs.parallel(plan, plan.threads, written * FAR / plan.threads)
-    registers = block.rows * block.vectors
+        preparing = costs.parallel(plan, plan.threads, written * _MAIN / plan.threads)
     step = _IN_REGISTERS if place == "registers" else costs.step(block)
-    if depth / chunks * block.columns > costs.NEAREST:
+    if groups * block.lanes * block.columns > costs.NEAREST:
         step += block.vectors / 4
-    one = points * (depth * step + chunks * (20 + 2 * registers))
-    one += points * registers * _TRANSFORM
-    spread = points * block.rows * chunks * groups * _TRANSFORM
+    registers = block.rows * block.vectors
+    one = points * (depth * step + chunks * (20 + 2 * registers) + registers * _INTERPOLATE)
+    spread = points * block.rows * chunks * groups * _SPREAD
+    evaluate = filters / block.lanes * _EVALUATE if place == "cache" else 0
     for panels in costs.shares(all_panels):
         across = ceil_divide(all_panels, panels)
         for size in costs.cuts(plan, all_strips, across):
-            for strips in {share(size, most) for most in (1, 2, 3, 4, 8, 16)}:
+            for strips in {share(size, most) for most in (1, 2, 4, 8 if evaluate else 3)}:
                 bands = ceil_divide(size, strips)
+                down = ceil_divide(all_strips, bands * strips)
                 inputs, sums = (points * strips * block.rows * n for n in (depth, block.columns))
-                cycles = strips * (spread + panels * one)
-                if place == "cache":
-                    cycles += panels * filters / block.lanes * _TRANSFORM * 0.7
-                if place != "memory":
-                    moved = panels * filters * scheme.window**2 / points * (1 + 1 / bands)
-                    busy = 2 * filters / chunks
-                else:
-                    moved = (
-                        panels * filters * _spilled(inputs + sums + panels * filters, room, bands)
-                    )
-                    moved += panels * filters / bands  # the first read comes from furthest away
-                    busy = inputs
-                moved += inputs * (panels + 1) * _spilled(inputs + sums + busy, room)
-                moved += sums * panels * (chunks + 1) * _spilled(sums + busy, room)
-                tasks = across * ceil_divide(all_strips, bands * strips)
-                cycles = costs.parallel(plan, tasks, bands * costs.overlapped(cycles, moved * FAR))
-                yield Product(cycles + ahead_of_time, variant, strips, bands, panels, groups)
+                compute = strips * spread + panels * (strips * one + evaluate)
+                # Weights arrive while the core multiplies. It waits for temporaries that spill.
+                missed = _spilled(plan, inputs + sums + panels * stored, bands)
+                streamed = panels * stored * (missed * _SHARED + _MAIN / bands / down)
+                waited = (
+                    inputs * (FAR + panels * _SHARED / 2) * _spilled(plan, inputs + sums + busy)
+                )
+                waited += sums * panels * chunks * FAR * _spilled(plan, sums + busy)
+                cycles = bands * (costs.overlapped(compute, streamed) + waited)
+                cycles = preparing + costs.parallel(plan, across * down, cycles)
+                yield Product(cycles, variant, strips, bands, panels, groups)
 
 
 def gradients(plan: Plan, scheme: Scheme, weights: Tensor, dst: Tensor) -> Iterator[Gradient]:
     """Ways to compute the gradient to `weights` from that to `dst`."""
-    room, points, lanes = costs.room(plan), scheme.points**2, plan.target.lanes
-    channels, depth = weights.shape[:2]
+    (channels, depth, _, _), points, lanes = weights.shape, scheme.points**2, plan.target.lanes
     all_turns, all_groups = ceil_divide(tiles(dst, scheme), UNROLL), ceil_divide(depth, lanes)
     for block in blocks(plan.target, "winograd_gradient"):
         all_panels = ceil_divide(channels, block.columns)
         is_exact = channels % block.columns == depth % lanes == 0
         for groups, panels in costs.rectangles(all_groups, all_panels):
             tasks = ceil_divide(all_groups, groups) * ceil_divide(all_panels, panels)
-            sums = scheme.window**2 * groups * lanes * panels * block.columns
             for size in costs.cuts(plan, all_turns, tasks):
-                for turns in {share(size, most // UNROLL) for most in (32, 48, 64, 96)}:
+                for turns in {share(size, most // UNROLL) for most in (32, 64, 96)}:
                     chunks, count = ceil_divide(size, turns), turns * UNROLL
                     parts = ceil_divide(all_turns, chunks * turns)
                     one = (count * costs.step(block) + 30) * lanes / block.rows
-                    one += lanes * block.vectors * _TRANSFORM
-                    cycles = (
-                        groups * panels * one
-                        + count * (groups + panels * block.vectors) * _TRANSFORM * 1.5
-                    )
+                    one += lanes * block.vectors * _INTERPOLATE
+                    spread = count * (groups + panels * block.vectors) * _SPREAD
                     inputs, panel = points * count * groups * lanes, points * count * block.columns
-                    moved = inputs * (panels + 1) * _spilled(inputs + panel, room)
-                    moved += panel * panels * groups * _spilled(1.5 * panel, room)
-                    moved += 2 * sums * _spilled(inputs + panel + sums, room, chunks)
-                    cycles = chunks * costs.overlapped(points * cycles, moved * FAR)
+                    moved = inputs * (panels + 1) * _spilled(plan, 1.5 * (inputs + panel)) / 2
+                    moved += panel * panels * groups * _spilled(plan, 2.5 * panel)
+                    if tasks > 1:  # some of each pixel's channels are no stream to prefetch
+                        moved += inputs + panel * panels
+                    cycles = chunks * (points * (groups * panels * one + spread) + moved * _SHARED)
                     cycles = costs.parallel(plan, tasks * parts, cycles)
                     cycles += costs.summing(plan, weights.size, parts, is_exact)
                     yield Gradient(cycles, block, parts, chunks, turns, groups, panels)
 
 
-def _spilled(floats: float, room: int, uses: float = math.inf) -> float:
-    """The share of a working set that each of its uses finds gone from the cache."""
-    return min(1, max(1 / uses, floats / room - 1))
+def _groups(plan: Plan, variant: Variant, count: int) -> int:
+    """How many of `count` vectors of input channels make a chunk."""
+    scheme, block, place = variant
+    if place == "memory":
+        return count
+    if place == "registers":  # the plain weights of a chunk stay in the first-level cache
+        return math.gcd(count, _CHUNK // 2 // block.lanes)
+    fitting = costs.room(plan) / 2 / (scheme.points**2 * block.columns)
+    return share(count, min(_CHUNK, fitting) / block.lanes)
+
+
+def _spilled(plan: Plan, floats: float, uses: float = math.inf) -> float:
+    """The share of a working set that each of its uses finds gone from the core's cache."""
+    return min(1, max(1 / uses, floats * 4 / plan.cache_bytes - 0.9))

@@ -35,8 +35,11 @@ class Lookahead:
 
     def __init__(self, *names: str) -> None:
         self._streams = [
-            (tensor(f"{name}_stream", 1), hl.Param(hl.Float(32), f"{name}_pitch"))
-            + tuple(integers(f"{name}_lead {name}_rate"))
+            (
+                tensor(f"{name}_stream", 1),
+                hl.Param(hl.Float(32), f"{name}_pitch"),
+                *integers(f"{name}_lead {name}_rate"),
+            )
             for name in names
         ]
         self.inputs = [each for stream in self._streams for each in stream]

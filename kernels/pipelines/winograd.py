@@ -12,7 +12,7 @@ from . import winograd_tiles as tiles
 from .epilogue import Epilogue
 from .gemm import lane, row, vector
 from .winograd_tiles import i, j
-from .winograd_transforms import Transforms
+from .winograd_transforms import transforms
 
 c, group, chunk, strip, panel, band, task = map(
     hl.Var, ["c", "group", "chunk", "strip", "panel", "band", "task"]
@@ -35,7 +35,7 @@ def _weight_transform(
     is_new = hl.select(channel >= group * lanes, -1, 0)  # the last group repeats some channels
     return tiles.Transform(
         "filters",
-        Transforms(scheme.points).evaluate,
+        transforms(scheme).evaluate,
         scheme.window,
         lambda x, y: gemm.mask(weights[lane, vector, channel, x, y, panel_number], is_new),
         (vector, c, group, *outer),
@@ -80,11 +80,13 @@ class _Convolution:
 
     def _source(self, channel: hl.Expr, x: hl.Expr, y: hl.Expr) -> hl.Expr:
         tile = self.split.item(0, self._tile(row, strip, band), task)
-        return tiles.padded(self.src, channel, self.tiling.pixel(tile, x - self.left, y - self.top))
+        pixel = self.tiling.pixel(tile, x - self.left, y - self.top, self.scheme.stride)
+        return tiles.padded(self.src, channel, pixel)
 
     def _term(self, channel: hl.Expr, x: hl.Expr, y: hl.Expr) -> hl.Expr:
         weight = self.weights[lane, vector, channel, x, y, self.panel]
-        return self._source(channel, i + x, j + y) * weight
+        stride = self.scheme.stride
+        return self._source(channel, i * stride + x, j * stride + y) * weight
 
     def _steps(self) -> tuple[list[hl.RVar], hl.Expr, hl.Expr]:
         """The loops over a chunk, with the channel and the group that they are at."""
@@ -168,7 +170,7 @@ class _Convolution:
 
         Chunks must divide the channels exactly, and each channel's taps must lie together.
         """
-        lanes, (_, window), count = self.block.lanes, self.scheme, self.scheme.points
+        lanes, window, count = self.block.lanes, self.scheme.window, self.scheme.points
         ahead = gemm.Lookahead("weights", "later")
         self.inputs += ahead.inputs
         for axis, stride in ((2, window * window), (3, 1), (4, window)):
@@ -178,7 +180,7 @@ class _Convolution:
         channel = gemm.within(this_group * lanes, self.depth - lanes + 1) + steps[0]
         filters = tiles.Transform(
             "filters",
-            Transforms(count).evaluate,
+            transforms(self.scheme).evaluate,
             window,
             lambda x, y: self.weights[lane, 0, c, x, y, panel],
             (c, panel),
@@ -199,9 +201,9 @@ class _Convolution:
         return sums
 
     def pipeline(self) -> Pipeline:
-        (size, window), block, dst, split = self.scheme, self.block, self.dst, self.split
+        (size, window, _), block, dst, split = self.scheme, self.block, self.dst, self.split
         lanes, count, out = block.lanes, self.scheme.points, self.dst.output_buffer()
-        along, epilogue = Transforms(count), Epilogue(4)
+        along, epilogue = transforms(self.scheme), Epilogue(4)
         patch = partial(self._source, gemm.first_channel(group, lanes, self.depth) + lane)
         spread = tiles.Transform(
             "points", along.spread, count, patch, (group, row, strip, band, task)

@@ -5,13 +5,13 @@ from functools import partial
 
 import halide as hl
 
-from ..halide.blocks import LARGE, UNROLL, WIDE, Block, Scheme, blocks
+from ..halide.blocks import SCHEMES, SMALL, UNROLL, Block, Scheme, blocks
 from ..targets import Target
 from . import Pipeline, gemm
 from . import winograd_tiles as tiles
 from .gemm import lane, row, vector
 from .winograd_tiles import i, j
-from .winograd_transforms import Transforms
+from .winograd_transforms import transforms
 
 t, strip, group, panel, chunk, task = map(hl.Var, ["t", "strip", "group", "panel", "chunk", "task"])
 
@@ -19,7 +19,8 @@ t, strip, group, panel, chunk, task = map(hl.Var, ["t", "strip", "group", "panel
 def pipelines(target: Target) -> dict[str, Callable[[], Pipeline]]:
     return {
         f"sum_{scheme.name}_{block.name}": partial(gradient, scheme, block)
-        for scheme in (LARGE, WIDE)
+        for scheme in SCHEMES
+        if scheme != SMALL
         for block in blocks(target, "winograd_gradient")
     }
 
@@ -38,7 +39,7 @@ def gradient(scheme: Scheme, block: Block) -> Pipeline:
     chunk_size = turns * UNROLL
     dst = gemm.result(7)
     _, _, all_rows, _, _, all_panels, parts = gemm.extents(dst.output_buffer())
-    (size, window), along = scheme, Transforms(scheme.points)
+    (size, window, stride), along = scheme, transforms(scheme)
     tiling = tiles.Tiling(diff, size)
     split = gemm.Split((all_rows // lanes, groups), (all_panels, panels), (parts, 1))
 
@@ -46,7 +47,9 @@ def gradient(scheme: Scheme, block: Block) -> Pipeline:
 
     def source(offset: hl.Expr, tile: hl.Expr, x: hl.Expr, y: hl.Expr) -> hl.Expr:
         first = gemm.first_channel(split.item(0, group, task), lanes, src.dim(0).extent())
-        return tiles.padded(src, first + offset, tiling.pixel(start + tile, x - left, y - top))
+        return tiles.padded(
+            src, first + offset, tiling.pixel(start + tile, x - left, y - top, stride)
+        )
 
     def cotangent(tile: hl.Expr, x: hl.Expr, y: hl.Expr) -> hl.Expr:
         index = split.item(1, panel, task) * block.vectors + vector
@@ -54,7 +57,9 @@ def gradient(scheme: Scheme, block: Block) -> Pipeline:
         return tiles.padded(diff, first + lane, tiling.pixel(start + tile, x, y))
 
     def term(x: hl.Expr, y: hl.Expr, tile: hl.Expr) -> hl.Expr:
-        value = source(strip * block.rows + row, tile, x + i, y + j) * cotangent(tile, x, y)
+        value = source(strip * block.rows + row, tile, x * stride + i, y * stride + j) * cotangent(
+            tile, x, y
+        )
         return tiles.masked(value, diff, tiling.pixel(start + tile, x, y))
 
     spread = tiles.Transform(

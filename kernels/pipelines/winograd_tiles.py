@@ -46,11 +46,11 @@ class Tiling:
         self._across, self._down = gemm.ceil_divide(width, size), gemm.ceil_divide(height, size)
         self._size, self.count = size, self._across * self._down * batch
 
-    def pixel(self, tile: hl.Expr, dx: hl.Expr, dy: hl.Expr) -> Line:
-        """`(x, y, n)` at an offset from a tile's corner."""
+    def pixel(self, tile: hl.Expr, dx: hl.Expr, dy: hl.Expr, stride: int = 1) -> Line:
+        """`(x, y, n)` at an offset from a tile's corner, in an image `stride` times as large."""
         line, x = gemm.divide(tile, self._across)
         n, y = gemm.divide(line, self._down)
-        return x * self._size + dx, y * self._size + dy, n
+        return x * (self._size * stride) + dx, y * (self._size * stride) + dy, n
 
 
 def clamped(image: hl.ImageParam, pixel: Line) -> Line:

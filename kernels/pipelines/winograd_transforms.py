@@ -4,11 +4,14 @@
 gradient to the weights is `interpolate(evaluate(dy) * spread(x))`, with the same transforms.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 
 import halide as hl
 import numpy as np
 from numpy.polynomial import polynomial
+
+from ..halide.blocks import Scheme
 
 Line = Sequence[hl.Expr]
 
@@ -24,8 +27,8 @@ def _dot(values: Line, weights: Iterable[float]) -> hl.Expr:
     return sum(rest, first)
 
 
-class Transforms:
-    """Toom and Cook's transforms, for a number of points."""
+class Dense:
+    """Toom and Cook's transforms, for a stride of 1."""
 
     def __init__(self, points: int) -> None:
         self._pairs = _PAIRS[points]
@@ -48,7 +51,7 @@ class Transforms:
         for point in self._pairs:
             powers = [point**power for power in range(0, len(g), 2)]
             even, odd = _dot(g[::2], powers), _dot(g[1::2], powers)
-            middle += [even + odd * point, even + odd * -point]
+            middle += [even + odd * point, even - odd * point]
         return g[0], *middle, g[-1]
 
     def interpolate(self, m: Line, count: int) -> Line:
@@ -62,3 +65,38 @@ class Transforms:
             ends = [(power == 0) / self._others(0)[0], float(power == count - 1)]
             y.append(_dot([*values, m[0], m[-1]], [*weights, *ends]))
         return y
+
+
+class Strided:
+    """4 results of 3 taps at a stride of 2, in 9 products.
+
+    The outer taps meet the 5 even inputs as F(4, 2), at `_POINTS` and infinity. The middle tap
+    meets the 4 odd inputs as they are.
+    """
+
+    _POINTS = (0.0, 1.0, -1.0, 0.5)
+
+    def spread(self, x: Line) -> Line:
+        roots = [[q for q in self._POINTS if q != p] for p in (*self._POINTS, math.inf)]
+        return *(_dot(x[::2], polynomial.polyfromroots(each)) for each in roots), *x[1::2]
+
+    def evaluate(self, g: Line) -> Line:
+        """Of the 3 taps, or of the gradients to the 4 results."""
+        outer, inner = (g[::2], [g[1]] * 4) if len(g) == 3 else (g, g)
+        return *(_dot(outer, [p**n for n in range(4)]) for p in self._POINTS), outer[-1], *inner
+
+    def interpolate(self, m: Line, count: int) -> Line:
+        """To the 4 results, or to the gradients to the 3 taps."""
+        divisors = [math.prod(p - q for q in self._POINTS if q != p) for p in self._POINTS]
+
+        def outer(power: int, last: int) -> hl.Expr:
+            weights = [p**power / d for p, d in zip(self._POINTS, divisors, strict=True)]
+            return _dot(m[:5], [*weights, float(power == last)])
+
+        if count == 3:
+            return outer(0, 1), _dot(m[5:], [1] * 4), outer(1, 1)
+        return [outer(power, 3) + m[5 + power] for power in range(4)]
+
+
+def transforms(scheme: Scheme) -> Dense | Strided:
+    return Dense(scheme.points) if scheme.stride == 1 else Strided()

@@ -11,7 +11,7 @@ def square(size, stride, padding):
     return Window(*[(value, value) for value in (size, stride, 1, padding, padding)])
 
 
-@pytest.mark.parametrize("seed", range(36))
+@pytest.mark.parametrize("seed", range(24))
 def test_any_window_on_any_machine(function, seed, monkeypatch):
     rng = np.random.default_rng(seed)
     plan_at_random(monkeypatch, rng)

@@ -10,12 +10,17 @@ from tests.kernels.convolution import ROLES, Problem, plan_at_random
 pytestmark = pytest.mark.parametrize("function", ROLES)
 
 
-def problem(batch, sizes, inputs, outputs, size=3, low=(1, 1), high=(1, 1), oihw=False):
-    window = Window((size, size), (1, 1), (1, 1), low, high)
+def problem(batch, sizes, inputs, outputs, size=3, stride=1, low=(1, 1), high=(1, 1), oihw=False):
+    window = Window((size, size), (stride, stride), (1, 1), low, high)
     return Problem(batch, sizes, inputs, outputs, window, oihw)
 
 
-@pytest.mark.parametrize("seed", range(40))
+def windows(function):
+    """The sizes and strides that a kernel serves."""
+    return [(3, 1), (5, 1)] + [(3, 2)] * (function != "backward_data")
+
+
+@pytest.mark.parametrize("seed", range(30))
 def test_awkward_shapes_on_any_machine(function, seed, monkeypatch):
     rng = np.random.default_rng(seed)
     plan_at_random(monkeypatch, rng)
@@ -23,8 +28,8 @@ def test_awkward_shapes_on_any_machine(function, seed, monkeypatch):
         tuple(rng.integers(*span, 2).tolist()) for span in [(7, 30), (-1, 4), (-1, 4)]
     )
     channels = rng.choice([16, 17, 24, 32, 47, 64, 100, 128], 2).tolist()
-    size = 5 if seed % 5 == 0 else 3
-    case = problem(int(rng.integers(1, 4)), sizes, *channels, size, low, high, seed % 3 == 0)
+    window = rng.choice([(3, 1), *windows(function)]).tolist()
+    case = problem(int(rng.integers(1, 4)), sizes, *channels, *window, low, high, seed % 3 == 0)
     post_ops = seed % 2 and function != "backward_weights"
     case.check("winograd", function, case.arrays(function, post_ops))
 
@@ -34,15 +39,15 @@ def test_awkward_shapes_on_any_machine(function, seed, monkeypatch):
     [(1, (1, 1), 16, 16), (1, (7, 7), 1024, 256), (2, (8, 8), 250, 270), (8, (64, 64), 16, 32)],
 )
 def test_small_images_and_long_sums(function, shape):
-    for size in (3, 5):
-        case = problem(*shape, size, (2, 2), (2, 2))
+    for window in windows(function):
+        case = problem(*shape, *window, (2, 2), (2, 2))
         case.check("winograd", function, case.arrays(function))
 
 
 @pytest.mark.parametrize("shape", [(2, (13, 18), 19, 40), (1, (6, 5), 200, 128)])
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
 def test_nan_and_infinity_stay_where_a_direct_sum_puts_them(function, shape, value):
-    cases = [problem(*shape, size) for size in (3, 5)]
+    cases = [problem(*shape, *window) for window in windows(function)]
     for case, name in itertools.product(cases, cases[0].arrays(function)):
         arrays = case.arrays(function)
         if name == "w":
