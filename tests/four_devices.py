@@ -207,7 +207,8 @@ def test_backward_op_with_a_shape_for_its_input():
 def test_a_constant_batch_is_not_cached_under_its_name():
     x, matrix = normal(8, 32), WEIGHTS["dense"]
     call, _ = bound(ops.matmul, x, matrix)
-    call = replace(call, constants=(("x", "whole-batch"), ("y", "whole-matrix")))
+    names = ("x", "whole-batch"), ("y", "whole-matrix")
+    call = replace(call, constants=names, implementation="onednn")
     fn, sharded = jax.jit(lambda *xs: primitive.bind(call, *xs)), put(x, mesh_of(AUTO), "data")
     text = fn.lower(sharded, matrix).as_text()
     assert "whole-matrix" in text
