@@ -159,6 +159,7 @@
         param : src=x.reshape((-1, width)), dst=out.reshape((-1, width)), scale=scale and scale.reshape((-1,)),
                 bias=bias and bias.reshape((-1,)), given_mean=None, given_variance=None, mean, variance,
                 groups=1, epsilon, post_ops
+        prefer : &is_large {that : x.size >= 1024, else : so few values are faster inline}
   backward : layer_norm_grad
   samples :
     - {x : [3, 5, 70], scale : [70], bias : [70]}
@@ -173,6 +174,7 @@
                 groups=1, epsilon, activation=None, has_residual=False,
                 diff_src=x_grad and x_grad.reshape((-1, width)), diff_residual=None,
                 diff_scale=scale_grad and scale_grad.reshape((-1,)), diff_bias=bias_grad and bias_grad.reshape((-1,))
+        prefer : *is_large
 
 - op : rms_norm
   doc : >
@@ -224,6 +226,17 @@
       - func : onednn.lrn_forward
         when : n % 2 == 1
         param : alg_kind="lrn_across_channels", src=x, dst=out, local_size=n, alpha=alpha * n, beta, k
+        prefer : &has_channels {that : "x.shape[1] >= 16", else : too few channels to fill a vector}
+  backward : lrn_grad
   samples :
     - {x : [2, 32, 3, 4], alpha : 0.1}
     - {x : [2, 6, 5], n : 4, k : 1, alpha : 0.2, beta : 0.5}
+
+- op : lrn_grad
+  kernel :
+    cpu :
+      - func : onednn.lrn_backward
+        when : n % 2 == 1
+        param : alg_kind="lrn_across_channels", src=x, diff_dst=out_grad, diff_src=x_grad, local_size=n,
+                alpha=alpha * n, beta, k
+        prefer : *has_channels

@@ -21,6 +21,9 @@
     cpu :
       - func : halide.pool.forward, onednn.pool.forward
         param : src=x, dst=out, window, pooling_type, exclusive
+        prefer :
+          that : x.dtype == "float32" or math.prod(window.size) > 4
+          else : converting {x.dtype} costs more than so small a window
   backward : pool2d_grad
   samples :
     - {x : [2, 5, 8, 7], kernel_size : 3, strides : 2, paddings : 1, ceil_mode : true}

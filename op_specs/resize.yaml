@@ -36,6 +36,7 @@
       - func : onednn.resampling_backward
         when : is_onednn
         param : alg_kind="resampling_linear", diff_src=x_grad, diff_dst=out_grad
+        prefer : &has_channels {that : "out_grad.shape[1] >= 8", else : too few channels to fill a vector}
 
 - op : nearest_interp
   doc : >
@@ -57,6 +58,7 @@
       - func : onednn.resampling_forward
         when : repeats
         param : alg_kind="resampling_nearest", src=x, dst=out
+        prefer : {that : "x.shape[1] >= 8", else : too few channels to fill a vector}
   backward : nearest_interp_grad
   samples :
     - {x : [2, 16, 4, 5], scale : [2, 3], align_corners : false}
@@ -70,3 +72,4 @@
       - func : onednn.resampling_backward
         when : repeats
         param : alg_kind="resampling_nearest", diff_src=x_grad, diff_dst=out_grad
+        prefer : *has_channels

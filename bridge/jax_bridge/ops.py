@@ -59,6 +59,7 @@ __all__ = [
     "log_softmax",
     "log_softmax_grad",
     "lrn",
+    "lrn_grad",
     "lstm",
     "matmul",
     "matmul_grad",
@@ -2166,6 +2167,39 @@ def lrn(
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.run()
     _call.to_layout("out", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def lrn_grad(
+    x: ArrayLike,
+    out_grad: ArrayLike,
+    out: OptionalTensor = None,
+    *,
+    n: int = 5,
+    k: float = 2.0,
+    alpha: float = 0.0001,
+    beta: float = 0.75,
+    data_format: str = "NCHW",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """The gradients of `lrn`.
+
+    In `data_format`: x, out_grad, out. In `out_format`, which defaults to it: x_grad.
+
+    Implementations, in order of preference: onednn.lrn_backward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["lrn_grad"],
+        implementation,
+        x=x, out_grad=out_grad, out=out, n=n, k=k, alpha=alpha, beta=beta, data_format=data_format,
+    )
+    _call.to_layout("x", data_format, CHANNELS_LAST)
+    _call.to_layout("out_grad", data_format, CHANNELS_LAST)
+    _call.to_layout("out", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("x_grad", CHANNELS_LAST, out_format or data_format)
     return _call.outputs()[0]
 
 

@@ -11,6 +11,8 @@ from ..runtime.records import PostOps, Window
 from ..runtime.tensor import Tensor
 from . import direct
 
+#: Up to here the pipeline's lower cost per call counts for more.
+_MOST_WEIGHTS = 1 << 18
 _PIXEL: dict[str, Any] = {
     "window": Window((1,), (1,), (1,), (0,), (0,)),
     "groups": 1,
@@ -60,6 +62,7 @@ def _images(
 ) -> tuple[Tensor, Tensor, Tensor]:
     x, y, out = matrices(plan, x, y, out, transpose_x, transpose_y)
     plan.require(y.ndim == 2, "y has batch axes")
+    plan.prefer(y.size <= _MOST_WEIGHTS, "oneDNN packs large matrices faster")
     return _image(x), y.swapaxes(0, 1)[..., None], _image(out)
 
 

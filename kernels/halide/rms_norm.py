@@ -18,6 +18,7 @@ def forward(
     epsilon: float,
 ) -> None:
     """`dst = src * inverse * scale`. Writes `inverse` too, which has one value for each row."""
+    plan.prefer(width >= 128, "XLA runs its vectors across rows this short")
     others = {**_vectors(plan, scale, inverse, width), "epsilon": epsilon}
     rows.add(plan, "rms_norm", width, others, src=src, dst=dst)
 

@@ -20,5 +20,6 @@ def add(
     plan.require(width >= plan.target.lanes, f"rows under {plan.target.lanes} do not fill a vector")
     matrices = {key: each.reshape((-1, width)) for key, each in tensors.items()}
     dst = matrices["dst"]
+    plan.prefer(dst.size >= 1024, "so few values are faster inline")
     sizes = tasks.sizes(plan, dst.size, samples=dst.shape[0])
     pipeline.add(plan, f"rows.{name}", **matrices, **(others or {}), **sizes)

@@ -22,4 +22,5 @@ def backward(
 
 def _width(plan: Plan, tensor: Tensor, axis: int) -> int:
     plan.require(tensor.strides[axis] == 1, "the axis is not last in memory")
+    plan.prefer(tensor.shape[axis] >= 32, "XLA runs its vectors across rows this short")
     return tensor.shape[axis]

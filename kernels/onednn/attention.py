@@ -17,6 +17,8 @@ from . import primitive
 
 #: Each piece costs a few steps to plan and to launch, so pieces grow past the cache instead.
 _MOST_PIECES = 128
+#: Below this, launching the steps takes longer than XLA's whole computation.
+_FEWEST_SCORES = 1 << 13
 
 
 @kernel
@@ -111,6 +113,7 @@ def _pieces(
     batch, queries, heads, _ = query.shape
     keys, group = key.shape[1], heads // key.shape[2]
     plan.require(not mask or mask.shape[-1:] == (keys,), "the mask is the same for all keys")
+    plan.prefer(batch * heads * queries * keys >= _FEWEST_SCORES, "so few scores are faster inline")
     allowed = replace(mask, dtype="uint8") if mask else plan.literal(np.ones(keys), "uint8")
     allowed = allowed.broadcast_to((batch, heads, queries, keys))
 

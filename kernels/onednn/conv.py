@@ -12,6 +12,9 @@ from ..runtime.records import PostOps, Window
 from ..runtime.tensor import Tensor
 from . import fused, primitive
 
+#: Up to here Winograd's larger weights cost more to read than its fewer products save.
+_FEW_PIXELS = 256
+
 
 @kernel
 def forward(
@@ -26,7 +29,7 @@ def forward(
     post_ops: PostOps,
 ) -> None:
     """`dst = post_ops(conv(src, weights))`."""
-    _require_floats(plan, src, window, groups, exact)
+    _leave_to_winograd(plan, src, window, groups, exact)
     convolve(plan, src, weights, dst, window, groups, post_ops)
 
 
@@ -43,7 +46,7 @@ def backward_data(
     post_ops: PostOps,
 ) -> None:
     """`diff_src = post_ops(the gradient of conv to its source)`."""
-    _require_floats(plan, diff_dst, window, groups, exact)
+    _leave_to_winograd(plan, diff_dst, window, groups, exact)
     if any(post_ops):
         return deconvolve(plan, diff_dst, weights, diff_src, window, groups, post_ops)
     values = {"diff_src": diff_src, "weights": _grouped(weights, groups), "diff_dst": diff_dst}
@@ -63,7 +66,7 @@ def backward_weights(
     exact: bool,
 ) -> None:
     """`diff_weights = the gradient of conv to its weights`."""
-    _require_floats(plan, src, window, groups, exact)
+    _leave_to_winograd(plan, src, window, groups, exact)
     geometry = _geometry(plan, window, src, diff_dst)
     values = {"src": src, "diff_weights": _grouped(diff_weights, groups), "diff_dst": diff_dst}
     primitive.add(plan, "convolution_backward_weights", **values, **geometry)
@@ -102,11 +105,12 @@ def deconvolve(
     fused.add(plan, "deconvolution_forward", post_ops, attributes, **values, **geometry)
 
 
-def _require_floats(plan: Plan, src: Tensor, window: Window, groups: int, exact: bool) -> None:
-    """Leaves 16-bit types to the float32 kernels where those are faster."""
+def _leave_to_winograd(plan: Plan, src: Tensor, window: Window, groups: int, exact: bool) -> None:
+    """Declines 16-bit types where float32 Winograd on copies is faster."""
     if src.dtype != "float32":
         has_winograd = window[:3] == ((3, 3), (1, 1), (1, 1)) and groups == 1 and not exact
-        plan.require(not has_winograd or src.shape[1] < 16, "Winograd in float32 is faster")
+        is_large = src.shape[1] >= 16 and src[:, 0].size > _FEW_PIXELS
+        plan.require(not (has_winograd and is_large), "Winograd in float32 is faster")
 
 
 def _grouped(weights: Tensor, groups: int) -> Tensor:

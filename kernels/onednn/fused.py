@@ -14,6 +14,8 @@ _KEEP_NAN = {
     "abs", "elu", "gelu_tanh", "hardswish", "linear", "mish", "round", "sqrt",
     "square", "swish", "tanh",
 }  # fmt: skip
+#: The algorithms that take XLA longer than a kernel and a pass over memory together.
+_SLOW_IN_XLA = ("elu", "gelu_erf", "mish")
 
 
 def faithful(activation: Activation) -> Activation | None:
@@ -26,7 +28,8 @@ def faithful(activation: Activation) -> Activation | None:
 @kernel
 def activate(plan: Plan, *, src: Tensor, dst: Tensor, activation: Activation) -> None:
     """`dst = activation(src)`, as a pass of its own."""
-    plan.prefer(src == dst, "XLA fuses a lone elementwise op into its neighbours")
+    is_costly = activation.algorithm in _SLOW_IN_XLA and src.size >= 4096
+    plan.prefer(src == dst or is_costly, "XLA fuses a lone elementwise op into its neighbours")
     if spelling := faithful(activation):
         name, alpha, beta = spelling
         values = {"alg_kind": f"eltwise_{name}", "alpha": alpha, "beta": beta}

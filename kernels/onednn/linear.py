@@ -1,9 +1,16 @@
 """Matrix products and their gradients. Leading axes of `x` join its rows when `y` is a matrix."""
 
+import math
+
 from ..runtime.plan import Plan, kernel
 from ..runtime.records import PostOps
 from ..runtime.tensor import Tensor
 from . import fused, primitive
+
+#: A custom call costs about half a microsecond, which XLA spends on a product of this size.
+_FEWEST_PRODUCTS = 1 << 15
+#: Up to this many rows XLA reads weights where they lie, unless they are too few to matter.
+_FEW_ROWS, _CACHED_WEIGHTS = 16, 1 << 16
 
 
 @kernel
@@ -43,7 +50,23 @@ def backward_y(
 def matrices(
     plan: Plan, x: Tensor, y: Tensor, out: Tensor, transpose_x: bool, transpose_y: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Views of one rank for which `out = x @ y`."""
+    """Views of one rank for which `out = x @ y`. Doubts a product that XLA does faster."""
+    x, y, out = _views(plan, x, y, out, transpose_x, transpose_y)
+    if x.dtype in ("float32", "bfloat16", "float16"):
+        plan.prefer(
+            out.size * x.shape[-1] >= _FEWEST_PRODUCTS, "so small a product is faster inline"
+        )
+    if x.dtype == "float32" and not plan.widened and not y.is_constant:
+        plan.prefer(
+            out.shape[-2] > _FEW_ROWS or math.prod(y.shape[-2:]) < _CACHED_WEIGHTS,
+            "so few rows do not repay packing weights that may change",
+        )
+    return x, y, out
+
+
+def _views(
+    plan: Plan, x: Tensor, y: Tensor, out: Tensor, transpose_x: bool, transpose_y: bool
+) -> tuple[Tensor, Tensor, Tensor]:
     plan.require(y.ndim > 1, "y is a vector")
     x = x.swapaxes(-1, -2) if transpose_x and x.ndim > 1 else x
     y = y.swapaxes(-1, -2) if transpose_y else y

@@ -27,6 +27,7 @@ def forward(
 ) -> None:
     """Post-ops get a pass of their own, because oneDNN's fused ReLU turns NaN into 0."""
     plan.require_float32(scale, bias, given_mean, given_variance)
+    plan.require(groups is None or src.dtype == dst.dtype == "float32", "float32 copies are faster")
     values: dict[str, Any] = {
         "prop_kind": "forward_inference" if given_mean else "forward_training",
         "src": src,

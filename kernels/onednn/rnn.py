@@ -37,6 +37,9 @@ def forward(
     layers, directions, _, hidden = weight_hh.shape
     src, out = (each if time_major else each.swapaxes(0, 1) for each in (x, out))
     is_lstm, state = len(initial) == 2, (layers, directions, src.shape[1], hidden)
+    plan.prefer(
+        weight_hh.is_constant or src.shape[1] >= 4, "so small a batch does not repay packing"
+    )
     if any(initial):  # oneDNN takes all of the state or none
         initial = [each or plan.literal(np.zeros(state)) for each in initial]
     final = [each or plan.scratch(state) for each in final]
@@ -95,22 +98,23 @@ def _bias(plan: Plan, weights: Sequence[Tensor], biases: Sequence[Tensor], is_ls
     directions, gates, hidden = biases[0].shape
     total = plan.scratch(biases[0].shape)
     primitive.add(plan, "binary", alg_kind="binary_add", src0=biases[0], src1=biases[1], dst=total)
-    probe = total.reshape((-1, 1))
+    probe = total.reshape((1, -1))
     for each in weights:
-        rows, before, probe = each.reshape((-1, each.shape[-1])), probe, plan.scratch(probe.shape)
+        matrix = each.reshape((-1, each.shape[-1])).swapaxes(0, 1)
+        before, probe = probe, plan.scratch(probe.shape)
         linear.product(
-            plan, rows, _zeros(plan, (rows.shape[1], 1)), probe, PostOps(residual=before)
+            plan, _zeros(plan, (1, each.shape[-1])), matrix, probe, PostOps(residual=before)
         )
-    candidate = plan.scratch((directions, 1, hidden))
-    own = primitive.dense(plan, (total if is_lstm else biases[0])[:, _CANDIDATE, None])
-    nothing = _zeros(plan, (directions, 1, gates))
-    linear.product(plan, nothing, probe.reshape(total.shape), candidate, PostOps(residual=own))
-
     if is_lstm:
-        parts = total[:, 0], total[:, 1], candidate[:, 0], total[:, 3]
+        parts = [total[:, gate] for gate in range(4)]
     else:
-        parts = total[:, 1], total[:, 0], candidate[:, 0], biases[1][:, _CANDIDATE]
+        parts = [total[:, 1], total[:, 0], *(each[:, _CANDIDATE] for each in biases)]
     bias = plan.scratch((directions, 4, hidden))
     for gate, part in enumerate(parts):
-        primitive.copy(plan, part, bias[:, gate])
+        if gate != _CANDIDATE:
+            primitive.copy(plan, part, bias[:, gate])
+    for direction in range(directions):
+        probes, own = probe.reshape(total.shape)[direction], parts[_CANDIDATE][direction]
+        candidate = bias[direction, _CANDIDATE].reshape((1, hidden))
+        linear.product(plan, _zeros(plan, (1, gates)), probes, candidate, PostOps(bias=own))
     return bias

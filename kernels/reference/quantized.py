@@ -40,7 +40,7 @@ def check(
     out_zero_point: Any,
     out_dtype: str,
 ) -> Any:
-    """The dtype of a product's result, if its data, its weights and its result are well described."""
+    """The dtype of a product's result, if the types, scales and zero points fit."""
     byte_type(names[0], x.dtype)
     _check_channels(f"{names[1]}_scale", scale, channels)
     _check_channels(f"{names[1]}_zero_point", zero_point, channels)
