@@ -98,7 +98,7 @@ def backward_weights(
     corners, runs, length = _runs(patches, memory)
     pixels, channels = diff.shape
     plan.prefer(
-        min(channels, len(runs) * length) > 2 * plan.target.lanes,
+        min(channels, len(runs) * length) > 32,
         "with so few channels, oneDNN is faster for not copying its operands",
     )
     best = min(blocking.gradients(plan, pixels, len(runs), length, channels), default=None)

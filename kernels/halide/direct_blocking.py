@@ -62,7 +62,7 @@ def products(plan: Plan, pixels: int, runs: int, length: int, channels: int) -> 
                 cycles = costs.overlapped(compute, (weights * reads + sources + results) * FAR)
                 # The core waits for whatever no lookahead has fetched.
                 if down * bands > 1:
-                    cycles += weights / down * FAR
+                    cycles += weights / ceil_divide(down, plan.threads) * FAR
                 if across > 1 or not costs.can_prefetch(plan, rows * channels):
                     cycles += results * FAR
                 cycles = costs.parallel(plan, down * across, cycles)

@@ -1,5 +1,6 @@
 """3x3 and 5x5 convolutions by Winograd's method, with as few as a quarter of the products.
 
+A 3-D window may have any size, stride and dilation along its first axis.
 The arguments are those of `onednn.conv`.
 """
 
@@ -11,6 +12,7 @@ from ..runtime.records import PostOps, Window
 from ..runtime.tensor import Tensor
 from . import direct_blocking, epilogue, panels, pipeline
 from . import winograd_blocking as blocking
+from . import winograd_volumes as volumes
 from .blocks import SCHEMES, UNROLL, Scheme, variants
 
 #: With fewer channels the transforms cost more than the multiplications they save.
@@ -32,7 +34,7 @@ def forward(
 ) -> None:
     """`dst = post_ops(conv(src, weights))`."""
     schemes = _schemes(plan, src, weights, dst, window, groups, exact)
-    _convolve(plan, schemes, src, weights, dst, window.low, post_ops)
+    _convolve(plan, schemes, src, weights, dst, window, post_ops)
 
 
 @kernel
@@ -49,10 +51,10 @@ def backward_data(
 ) -> None:
     """`diff_src = post_ops(the gradient of conv to its source)`: a conv with mirrored weights."""
     schemes = _schemes(plan, diff_src, weights, diff_dst, window, groups, exact)
-    plan.require(window.strides == (1, 1), "Winograd has no strided gradient to the source")
-    low = [size - 1 - low for size, low in zip(window.size, window.low, strict=True)]
-    mirrored = weights.swapaxes(0, 1)[:, :, ::-1, ::-1]
-    _convolve(plan, schemes, diff_dst, mirrored, diff_src, low, post_ops)
+    plan.require(max(window.strides) == 1, "Winograd has no strided gradient to the source")
+    low = tuple(extent - 1 - low for extent, low in zip(window.extent, window.low, strict=True))
+    mirrored = weights.swapaxes(0, 1)[:, :, *[slice(None, None, -1)] * len(low)]
+    _convolve(plan, schemes, diff_dst, mirrored, diff_src, window._replace(low=low), post_ops)
 
 
 @kernel
@@ -67,8 +69,17 @@ def backward_weights(
     exact: bool,
 ) -> None:
     """`diff_weights = the gradient of conv to its weights`."""
-    schemes = _schemes(plan, src, diff_weights, diff_dst, window, groups, exact)
-    scheme = schemes[0]
+    scheme = _schemes(plan, src, diff_weights, diff_dst, window, groups, exact)[0]
+    if src.ndim == 4:
+        return _correlate(plan, scheme, src, diff_weights, diff_dst, window)
+    src = volumes.stacked_source(plan, src, window, diff_dst.shape[2])
+    with volumes.stacked_gradient(plan, diff_weights) as stacked:
+        _correlate(plan, scheme, src, stacked, volumes.as_images(diff_dst), window)
+
+
+def _correlate(
+    plan: Plan, scheme: Scheme, src: Tensor, diff_weights: Tensor, diff_dst: Tensor, window: Window
+) -> None:
     best = min(blocking.gradients(plan, scheme, diff_weights, diff_dst))
     block = best.block
     (channels, depth, size, _), pixels = diff_weights.shape, diff_dst[:, 0].size
@@ -83,8 +94,8 @@ def backward_weights(
             src=src.channels_last(),
             diff=diff_dst.channels_last(),
             dst=dst.reshape((*dst.shape[:2], size, size, -1, *dst.shape[3:])),
-            top=window.low[0],
-            left=window.low[1],
+            top=window.low[-2],
+            left=window.low[-1],
             turns=best.turns,
             chunks=best.chunks,
             groups=best.groups,
@@ -107,7 +118,9 @@ def _schemes(
 ) -> list[Scheme]:
     """The schemes that serve a convolution. Declines if there are none."""
     plan.require(not exact, "Winograd rounds more than the highest precision allows")
-    schemes = [s for s in SCHEMES if window[:3] == ((s.window,) * 2, (s.stride,) * 2, (1, 1))]
+    plan.require(src.ndim in (4, 5), "Winograd takes 2 or 3 spatial axes")
+    planar = tuple(field[-2:] for field in window[:3])
+    schemes = [s for s in SCHEMES if planar == ((s.window,) * 2, (s.stride,) * 2, (1, 1))]
     plan.require(schemes, "Winograd takes dense windows: 3x3 at stride 1 or 2, and 5x5 at stride 1")
     plan.require(groups == 1, "no grouped version")
     plan.require(
@@ -125,12 +138,21 @@ def _convolve(
     src: Tensor,
     weights: Tensor,
     dst: Tensor,
-    low: Sequence[int],
+    window: Window,
     post_ops: PostOps,
 ) -> None:
+    is_constant = weights.is_constant
+    if src.ndim == 5:
+        src = volumes.stacked_source(plan, src, window, dst.shape[2])
+        weights, dst = volumes.stacked_weights(plan, weights), volumes.as_images(dst)
+        post_ops = post_ops._replace(
+            residual=post_ops.residual and volumes.as_images(post_ops.residual)
+        )
     usable = [variant for variant in variants(plan.target) if variant.scheme in schemes]
     best = min(
-        each for variant in usable for each in blocking.products(plan, variant, weights, dst)
+        each
+        for variant in usable
+        for each in blocking.products(plan, variant, weights, dst, is_constant)
     )
     channels, depth, size, _ = weights.shape
     direct = direct_blocking.products(plan, dst[:, 0].size, size, size * depth, channels)
@@ -140,7 +162,7 @@ def _convolve(
         plain = panels.in_place(weights, block) or panels.pack(plan, weights, block)
         values = _from_memory(plan, best, plain, src, dst, post_ops)
     else:
-        plain, values = _from_weights(plan, best, weights)
+        plain, values = _from_weights(plan, best, weights, is_constant)
     with epilogue.fused(plan, post_ops, dst, Tensor.channels_last) as finish:
         pipeline.add(
             plan,
@@ -148,8 +170,8 @@ def _convolve(
             src=src.channels_last(),
             weights=plain,
             dst=dst.channels_last(),
-            top=low[0],
-            left=low[1],
+            top=window.low[-2],
+            left=window.low[-1],
             strips=best.strips,
             bands=best.bands,
             panels=best.panels,
@@ -189,11 +211,11 @@ def _from_memory(
 
 
 def _from_weights(
-    plan: Plan, best: blocking.Product, weights: Tensor
+    plan: Plan, best: blocking.Product, weights: Tensor, is_constant: bool
 ) -> tuple[Tensor, dict[str, Tensor | float]]:
     """Weights for a pipeline that transforms them, and the stream of them if they are packed."""
     scheme, block, place = best.variant
-    plain = None if weights.is_constant or place == "registers" else panels.in_place(weights, block)
+    plain = None if is_constant or place == "registers" else panels.in_place(weights, block)
     stream = None
     if not plain:
         plain = stream = panels.pack(plan, weights, block, taps_inside=True)

@@ -11,11 +11,11 @@ from .blocks import UNROLL, Block, Scheme, Variant, blocks
 from .costs import FAR, ceil_divide, share
 
 #: To transform one vector of one point of an image, a result and weights, with loads and stores.
-_SPREAD, _INTERPOLATE, _EVALUATE = 6.0, 4.3, 4.0
+_SPREAD, _INTERPOLATE, _EVALUATE = 6.0, 4.3, 5.5
 #: One step for one point of a strip, with a transform of the weights beside its FMAs.
 _IN_REGISTERS = 2.9
 #: To read a float in order from the shared cache, and from main memory.
-_SHARED, _MAIN = 0.4 * FAR, 1.4 * FAR
+_SHARED, _MAIN = 0.4 * FAR, 1.7 * FAR
 #: Input channels in a chunk of weights that is transformed in cache, at most.
 _CHUNK = 64
 
@@ -47,8 +47,10 @@ def tiles(dst: Tensor, scheme: Scheme) -> int:
     return dst.shape[0] * math.prod(ceil_divide(size, scheme.tile) for size in dst.shape[2:])
 
 
-def products(plan: Plan, variant: Variant, weights: Tensor, dst: Tensor) -> Iterator[Product]:
-    """Ways for one pipeline to compute `dst`."""
+def products(
+    plan: Plan, variant: Variant, weights: Tensor, dst: Tensor, is_constant: bool
+) -> Iterator[Product]:
+    """Ways for one pipeline to compute `dst`. Constant weights are prepared once."""
     scheme, block, place = variant
     (channels, depth, _, _), points = weights.shape, scheme.points**2
     if place == "registers" and depth % block.lanes:
@@ -61,10 +63,10 @@ def products(plan: Plan, variant: Variant, weights: Tensor, dst: Tensor) -> Iter
     filters = points * depth * block.columns  # in one panel
     stored = filters if place == "memory" else scheme.window**2 * depth * block.columns
     busy = filters / chunks * (1 if place == "memory" else 2)
-    preparing = 0.0
-    if not weights.is_constant and place != "cache":
+    preparing, arrival = 0.0, _MAIN if is_constant or place == "cache" else 0
+    if not is_constant and place != "cache":
         written = filters * all_panels if place == "memory" else 2 * weights.size
-        preparing = costs.parallel(plan, plan.threads, written * _MAIN / plan.threads)
+        preparing = costs.parallel(plan, plan.threads, written * 1.3 * FAR / plan.threads)
     step = _IN_REGISTERS if place == "registers" else costs.step(block)
     if groups * block.lanes * block.columns > costs.NEAREST:
         step += block.vectors / 4
@@ -75,18 +77,23 @@ def products(plan: Plan, variant: Variant, weights: Tensor, dst: Tensor) -> Iter
     for panels in costs.shares(all_panels):
         across = ceil_divide(all_panels, panels)
         for size in costs.cuts(plan, all_strips, across):
-            for strips in {share(size, most) for most in (1, 2, 4, 8 if evaluate else 3)}:
+            for strips in {share(size, most) for most in (1, 2, 3, 4, 8)}:
                 bands = ceil_divide(size, strips)
                 down = ceil_divide(all_strips, bands * strips)
                 inputs, sums = (points * strips * block.rows * n for n in (depth, block.columns))
                 compute = strips * spread + panels * (strips * one + evaluate)
                 # Weights arrive while the core multiplies. It waits for temporaries that spill.
                 missed = _spilled(plan, inputs + sums + panels * stored, bands)
-                streamed = panels * stored * (missed * _SHARED + _MAIN / bands / down)
+                streamed = panels * stored * missed * _SHARED
+                first = panels * stored * arrival / (bands * ceil_divide(down, plan.threads))
                 waited = (
                     inputs * (FAR + panels * _SHARED / 2) * _spilled(plan, inputs + sums + busy)
                 )
                 waited += sums * panels * chunks * FAR * _spilled(plan, sums + busy)
+                if bands * down == 1:
+                    streamed += first
+                else:  # only weights that are read once are prefetched
+                    waited += first
                 cycles = bands * (costs.overlapped(compute, streamed) + waited)
                 cycles = preparing + costs.parallel(plan, across * down, cycles)
                 yield Product(cycles, variant, strips, bands, panels, groups)

@@ -57,6 +57,22 @@ def test_nan_and_infinity_stay_where_a_direct_sum_puts_them(function, shape, val
         case.check("winograd", function, arrays)
 
 
+@pytest.mark.parametrize(
+    ("planes", "taps", "stride", "dilation", "low", "high", "oihw"),
+    [
+        (5, 3, 1, 1, 1, 1, False),
+        (4, 1, 1, 1, 0, 0, True),
+        (9, 2, 2, 3, -1, 2, True),
+        (1, 3, 1, 2, 3, 1, False),
+    ],
+)
+def test_volumes(function, planes, taps, stride, dilation, low, high, oihw):
+    stride = 1 if function == "backward_data" else stride
+    window = Window((taps, 3, 3), (stride, 1, 1), (dilation, 1, 1), (low, 1, 0), (high, 1, 2))
+    case = Problem(2, (planes, 9, 6), 19, 32, window, oihw)
+    case.check("winograd", function, case.arrays(function, function != "backward_weights"))
+
+
 def test_inputs_that_overflow_the_transforms(function):
     case = problem(1, (9, 9), 16, 16)
     arrays = case.arrays(function)
