@@ -1,5 +1,6 @@
 """16-bit floats through every op, output types, and float64."""
 
+import itertools
 
 import jax
 import jax.numpy as jnp
@@ -8,13 +9,17 @@ import pytest
 from jax_bridge.kernels.runtime import cache, call, xla
 from jax_bridge.kernels.runtime.records import Window
 
-from jax_bridge import freeze, ops
+from jax_bridge import freeze, ops, samples
 
 from .oracles import ORACLES
 from .support import assert_close, float64, kernels_run, normal
-from .test_ops import cases, loss
+from .test_ops import SPECS, Case, cases, loss
 
 NARROW = pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+
+
+def has_float_kernels(spec):
+    return spec.kernels and not spec.name.startswith("quantized")
 
 
 def rounding(dtype):
@@ -23,18 +28,20 @@ def rounding(dtype):
 
 
 @NARROW
-@cases(lambda spec: spec.kernels and not spec.name.startswith("quantized"), first_only=True)
-def test_kernels_round_once(case, dtype):
-    tensors = {name: x.astype(dtype) for name, x in case.floats.items()}
-    want, served = jax.tree.leaves(case.oracle(tensors))[0], 0
-    for family in {each.name.split(".")[0] for each in case.spec.kernels if each.platform == "cpu"}:
+@pytest.mark.parametrize("name", [name for name, spec in SPECS.items() if has_float_kernels(spec)])
+def test_kernels_round_once(name, dtype):
+    families = {each.name.split(".")[0] for each in SPECS[name].kernels if each.platform == "cpu"}
+    served = 0
+    for arguments, family in itertools.product(samples.arguments(SPECS[name]), families):
+        case = Case(name, *arguments)
+        tensors = {name: x.astype(dtype) for name, x in case.floats.items()}
         try:
             with kernels_run() as ran:
                 got = jax.tree.leaves(case(tensors, implementation=family))[0].block_until_ready()
         except NotImplementedError:
             continue
         assert got.dtype == jnp.dtype(dtype)
-        assert_close(got, want, rounding(dtype))
+        assert_close(got, jax.tree.leaves(case.oracle(tensors))[0], rounding(dtype))
         served += len(ran)
     assert served
 
@@ -51,7 +58,7 @@ def test_bfloat16_gradients(case):
     assert_close(got, want, 8 * rounding("bfloat16"))
 
 
-@cases(lambda spec: spec.kernels and not spec.name.startswith("quantized"), first_only=True)
+@cases(has_float_kernels, first_only=True)
 def test_float64_is_never_narrowed(case):
     with jax.enable_x64(True), kernels_run() as ran:
         tensors = {name: x.astype(float) * (1 + 1e-9) for name, x in case.floats.items()}

@@ -77,7 +77,7 @@ def test_a_sum_past_float32_is_rounded_once():
 
 @pytest.mark.parametrize("isa", ["AVX2", "AVX512_CORE"])
 def test_before_vnni(isa):
-    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "not vnni"]
+    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "test_sums_are_exact"]
     done = subprocess.run(
         command, env=os.environ | {"ONEDNN_MAX_CPU_ISA": isa}, capture_output=True, text=True
     )

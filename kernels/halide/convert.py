@@ -29,6 +29,12 @@ def spread(plan: Plan, src: Tensor, dtype: str) -> Tensor:
     return replace(Tensor.dense((*src.shape[:-1], 2 * src.shape[-1]), dtype), buffer=pairs.buffer)
 
 
+def unsigned(plan: Plan, src: Tensor) -> Tensor:
+    """An int8 tensor plus 128, as uint8."""
+    _flat(plan, "unsigned", replace(src, dtype="uint8"), dst := plan.scratch_like(src, "uint8"))
+    return dst
+
+
 def _flat(plan: Plan, name: str, src: Tensor, dst: Tensor) -> None:
     src, dst = (
         replace(each, dtype="uint16" if each.itemsize == 2 else each.dtype)

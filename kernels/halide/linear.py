@@ -3,21 +3,14 @@
 The arguments are those of `onednn.linear`.
 """
 
-from typing import Any
-
-from ..onednn.linear import matrices
+from ..onednn.linear import as_convolution, matrices
 from ..runtime.plan import Plan, kernel
-from ..runtime.records import PostOps, Window
+from ..runtime.records import PostOps
 from ..runtime.tensor import Tensor
 from . import direct
 
 #: Up to here the pipeline's lower cost per call counts for more.
 _MOST_WEIGHTS = 1 << 18
-_PIXEL: dict[str, Any] = {
-    "window": Window((1,), (1,), (1,), (0,), (0,)),
-    "groups": 1,
-    "exact": True,
-}
 
 
 @kernel
@@ -32,10 +25,8 @@ def forward(
     post_ops: PostOps,
 ) -> None:
     """`out = post_ops(x @ y)`."""
-    src, weights, dst = _images(plan, x, y, out, transpose_x, transpose_y)
-    residual = post_ops.residual and _image(post_ops.residual.reshape((-1, dst.shape[1])))
-    post_ops = post_ops._replace(residual=residual)
-    direct.forward(plan, src=src, weights=weights, dst=dst, post_ops=post_ops, **_PIXEL)
+    x, y, out = _matrices(plan, x, y, out, transpose_x, transpose_y)
+    direct.forward(plan, **as_convolution(x, y, out, post_ops), exact=True)
 
 
 @kernel
@@ -43,9 +34,10 @@ def backward_x(
     plan: Plan, *, x_grad: Tensor, y: Tensor, out_grad: Tensor, transpose_x: bool, transpose_y: bool
 ) -> None:
     """`x_grad = out_grad @ y.T`."""
-    dst, weights, src = _images(plan, x_grad, y, out_grad, transpose_x, transpose_y)
-    weights = weights.swapaxes(0, 1)
-    direct.forward(plan, src=src, weights=weights, dst=dst, post_ops=PostOps(), **_PIXEL)
+    x_grad, y, out_grad = _matrices(plan, x_grad, y, out_grad, transpose_x, transpose_y)
+    direct.forward(
+        plan, **as_convolution(out_grad, y.swapaxes(0, 1), x_grad, PostOps()), exact=True
+    )
 
 
 @kernel
@@ -53,18 +45,16 @@ def backward_y(
     plan: Plan, *, x: Tensor, y_grad: Tensor, out_grad: Tensor, transpose_x: bool, transpose_y: bool
 ) -> None:
     """`y_grad = x.T @ out_grad`."""
-    src, weights, diff = _images(plan, x, y_grad, out_grad, transpose_x, transpose_y)
-    direct.backward_weights(plan, src=src, diff_weights=weights, diff_dst=diff, **_PIXEL)
+    x, y_grad, out_grad = _matrices(plan, x, y_grad, out_grad, transpose_x, transpose_y)
+    conv = as_convolution(x, y_grad, out_grad, PostOps())
+    tensors = {"src": conv["src"], "diff_weights": conv["weights"], "diff_dst": conv["dst"]}
+    direct.backward_weights(plan, **tensors, window=conv["window"], groups=1, exact=True)
 
 
-def _images(
+def _matrices(
     plan: Plan, x: Tensor, y: Tensor, out: Tensor, transpose_x: bool, transpose_y: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
     x, y, out = matrices(plan, x, y, out, transpose_x, transpose_y)
     plan.require(y.ndim == 2, "y has batch axes")
     plan.prefer(y.size <= _MOST_WEIGHTS, "oneDNN packs large matrices faster")
-    return _image(x), y.swapaxes(0, 1)[..., None], _image(out)
-
-
-def _image(rows: Tensor) -> Tensor:
-    return rows[None].channels_first()
+    return x, y, out

@@ -1,9 +1,10 @@
 """Matrix products and their gradients. Leading axes of `x` join its rows when `y` is a matrix."""
 
 import math
+from typing import Any
 
 from ..runtime.plan import Plan, kernel
-from ..runtime.records import PostOps
+from ..runtime.records import PostOps, Window
 from ..runtime.tensor import Tensor
 from . import fused, primitive
 
@@ -62,6 +63,23 @@ def matrices(
             "so few rows do not repay packing weights that may change",
         )
     return x, y, out
+
+
+def as_convolution(x: Tensor, y: Tensor, out: Tensor, post_ops: PostOps) -> dict[str, Any]:
+    """A convolution's arguments for `out = post_ops(x @ y)` on matrices: each row is a pixel."""
+
+    def image(rows: Tensor) -> Tensor:
+        return rows[None].channels_first()
+
+    residual = post_ops.residual and image(post_ops.residual.reshape(out.shape))
+    return {
+        "src": image(x),
+        "weights": y.swapaxes(0, 1)[..., None],
+        "dst": image(out),
+        "window": Window((1,), (1,), (1,), (0,), (0,)),
+        "groups": 1,
+        "post_ops": post_ops._replace(residual=residual),
+    }
 
 
 def _views(

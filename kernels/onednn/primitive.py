@@ -55,7 +55,7 @@ def add(plan: Plan, name: str, attributes: Attributes | None = None, /, **values
         known = [p for p in parameters if p not in ("engine", "attr", "hint_fwd_pd")]
         raise TypeError(f"oneDNN's {name} has no {unknown[0]!r}; it takes {', '.join(known)}")
 
-    _require_native(plan, [each for each in values.values() if isinstance(each, Tensor)])
+    _require_native(plan, {k: v.dtype for k, v in values.items() if isinstance(v, Tensor)})
     hint = None
     if "hint_fwd_pd" in parameters:
         forward = {key.removeprefix("diff_"): value for key, value in values.items() if value}
@@ -104,10 +104,15 @@ def dense(plan: Plan, tensor: Tensor) -> Tensor:
     return made
 
 
-def _require_native(plan: Plan, tensors: Sequence[Tensor]) -> None:
-    """Where oneDNN would emulate a 16-bit type, the float32 kernels on a copy are faster."""
-    for dtype in sorted({each.dtype for each in tensors} & _NATIVE.keys()):
+def _require_native(plan: Plan, dtypes: Mapping[str, str]) -> None:
+    """Leaves 16-bit floats to the float32 kernels, unless the CPU computes in them throughout.
+
+    oneDNN accepts some products of a float32 and a bfloat16 tensor, and gets them wrong.
+    """
+    factors = {dtypes[key] for key in ("src", "weights", "diff_dst") if key in dtypes}
+    for dtype in sorted(_NATIVE.keys() & dtypes.values()):
         plan.require(native.has_isa(_NATIVE[dtype]), f"this CPU has no {dtype} arithmetic")
+        plan.require("float32" not in factors, f"float32 is mixed with {dtype}")
 
 
 def _signature(name: str) -> Any:

@@ -32,7 +32,7 @@ def convolution(
     post_ops: PostOps,
 ) -> None:
     """The other arguments are those of `onednn.conv.forward`."""
-    is_depthwise = groups > 1 and groups == src.shape[1] == dst.shape[1]  # it multiplies in 16 bits
+    is_depthwise = groups > 1 and groups == src.shape[1] == dst.shape[1]  # it adds in 32 bits
     summed = None if is_depthwise and src.ndim < 5 else (1, 1)
     mask = 0b11 if groups > 1 else 0b1
     src, weights, attributes = _prepare(plan, src, weights, summed, scales, zero_points, mask)
@@ -72,6 +72,13 @@ def matmul(
 ) -> None:
     """`out = post_ops(x @ y)`."""
     x, y, out = linear.matrices(plan, x, y, out, False, transpose_y)
+    if _saturates() and y.ndim == 2:  # there oneDNN's matmul lacks code that its convolution has
+        return convolution(
+            plan,
+            **linear.as_convolution(x, y, out, post_ops),
+            scales=scales,
+            zero_points=zero_points,
+        )
     x, y, attributes = _prepare(plan, x, y, (-1, -2), scales, zero_points, 1 << y.ndim - 1)
     linear.product(plan, x, y, out, post_ops, attributes)
 
@@ -86,14 +93,16 @@ def _prepare(
     mask: int,
 ) -> tuple[Tensor, Tensor, primitive.Attributes]:
     """Operands whose sums along their `summed` axes are exact, and their scales and zero points."""
-    plan.require(weights.dtype == "int8", "oneDNN has no fast code for these shapes and options")
     plan.require(not zero_points[1], "oneDNN has no fast code for a zero point on the weights")
+    plan.require(weights.dtype == "int8", "sums in float32 would not be exact")
     source, result = (each and _as_int32(plan, each) for each in zero_points[::2])
-    if summed and _saturates():
+    if _saturates():
         if src.dtype == "int8":  # oneDNN would halve the weights to make room, and lose a bit
             source = _plus_128(plan, source)
-        src = _spread(plan, src, summed[0], "uint8")
-        weights = _spread(plan, weights, summed[1], "int8")
+            src = src if summed else convert.unsigned(plan, src)
+        if summed:
+            src = _spread(plan, src, summed[0], "uint8")
+            weights = _spread(plan, weights, summed[1], "int8")
     attributes = primitive.Attributes()
     for argument, scale in zip(("src", "weights", "dst"), scales, strict=True):
         attributes.quantize("scales", argument, scale, mask)

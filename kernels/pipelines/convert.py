@@ -25,6 +25,7 @@ def pipelines(target: Target) -> dict[str, Callable[[], Pipeline]]:
         "to_int8": (_F32, lambda x: hl.i8(_to_integer(x, -128.0, 127.0))),
         "from_uint8": (hl.UInt(8), hl.f32),
         "to_uint8": (_F32, lambda x: hl.u8(_to_integer(x, 0.0, 255.0))),
+        "unsigned": (hl.UInt(8), lambda x: x ^ 128),
         "spread": (hl.UInt(8), hl.u16),
         "spread_unsigned": (hl.UInt(8), lambda x: hl.u16(x ^ 128)),
     }

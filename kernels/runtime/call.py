@@ -163,12 +163,16 @@ def _attempt(
 
     try:
         return fill(Plan(threads), tensors)
-    except Decline:
+    except Decline as refusal:
         if not widening.applies(tensors):
             raise
+        first = refusal
     made = Plan(threads)
-    with widening.as_float32(made, tensors[:-results], tensors[-results:]) as wide:
-        return fill(made, wide)
+    try:
+        with widening.as_float32(made, tensors[:-results], tensors[-results:]) as wide:
+            return fill(made, wide)
+    except Decline as refusal:
+        raise first if str(refusal) == str(first) else Decline(f"{first}; {refusal}") from None
 
 
 def _decode(value: Any, tensors: Sequence[Tensor]) -> Any:

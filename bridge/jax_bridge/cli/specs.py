@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from .. import generator, spec
+from .. import generator, manual, spec
 
 
 def list_ops(path: str | None) -> int:
@@ -18,10 +18,14 @@ def list_ops(path: str | None) -> int:
 
 
 def generate(path: str | None, output: str | None, *, check: bool) -> int:
-    """Writes the wrappers, or with `check` says whether they are current."""
+    """Writes the wrappers, and in a checkout their page. `check` only says if they are current."""
     target = Path(output) if output else Path(generator.__file__).with_name("ops.py")
     relative = Path(os.path.relpath(path, target.parent)) if path else None
-    return publish(target, generator.generate(spec.read(path or spec.BUILTIN), relative), check)
+    specs = spec.read(path or spec.BUILTIN)
+    status = publish(target, generator.generate(specs, relative), check)
+    if not (path or output) and manual.PAGE.parent.is_dir():
+        status |= publish(manual.PAGE, manual.page(specs), check)
+    return status
 
 
 def publish(target: Path, text: str, check: bool) -> int:
