@@ -13,6 +13,7 @@ from jax.experimental.custom_partitioning import custom_partitioning
 from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax_bridge.kernels.gpu.plan import Card
 
+import jax_bridge
 from jax_bridge import cudnn, gpu_dispatch, ops, primitive, samples
 from jax_bridge.op import BUILTIN
 
@@ -98,6 +99,21 @@ def test_a_prepared_convolution_needs_no_more_work_on_its_weights():
     call, operands = cudnn.prepare(bound(unit, *arguments)[0], arguments)
     assert operands[1].shape == (8, 3, 3, 4)
     assert not jax.make_jaxpr(lambda *xs: cudnn.prepare(call, xs)[1])(*operands).eqns
+
+
+def test_freeze_folds_batch_norm_into_the_filter_once():
+    def model(weights, x):
+        y = jax.lax.conv(x, weights["filter"], (1, 1), "SAME")
+        return jax.nn.relu(y * weights["scale"] + weights["bias"])
+
+    weights = {"filter": normal(8, 4, 3, 3), "scale": normal(8, 1, 1), "bias": normal(8, 1, 1)}
+    x = normal(2, 4, 5, 5)
+    with gpu_dispatch.interpret(True):
+        frozen = jax_bridge.freeze(model, weights)
+        assert_close(frozen(x), model(weights, x))
+        text = for_cuda(lambda x: frozen(x), x).as_text()
+    assert "tensor<8x3x3x4xf32>" in text
+    assert "multiply" not in text
 
 
 def norm_case(name, shape, dtype="float32", extra=("scale", "bias"), offset=0, marks=(), **options):

@@ -79,7 +79,17 @@ def _op_jvp(primals: Sequence[Any], tangents: Sequence[Any], *, call: Call) -> A
     return outs, tangent_p.bind(*primals, *saved.values(), *changes, linear=linear)
 
 
+def _op_transpose(cotangents: Sequence[Any], *operands: Any, call: Call) -> list[Any]:
+    """A custom rule or `linear_transpose` may use an op where it is linear: its own tangent."""
+    unknown = {i: each.aval for i, each in enumerate(operands) if ad.is_undefined_primal(each)}
+    zeros = {i: vary(jnp.zeros(a.shape, a.dtype), varying_axes([a])) for i, a in unknown.items()}
+    _, pullback = jax.vjp(lambda xs: bind(call, *(dict(enumerate(operands)) | xs).values()), zeros)
+    (gradients,) = pullback([ad.instantiate_zeros(each) for each in cotangents])
+    return [gradients.get(index) for index in range(len(operands))]
+
+
 ad.primitive_jvps[op_p] = _op_jvp
+ad.primitive_transposes[op_p] = _op_transpose
 
 
 @dataclass(frozen=True)

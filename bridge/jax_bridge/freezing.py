@@ -15,7 +15,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from . import cudnn, gpu_dispatch
+from .call import Call
 from .kernels.runtime import cache
+from .primitive import bind
 from .rewrite import accelerate, emit, entry, flatten, nested, passes
 from .rewrite.arguments import Signature, Skeleton, Updates, is_array
 from .rewrite.graph import Graph, Node, Value
@@ -110,6 +113,8 @@ class Frozen:
         rewritten = jax.make_jaxpr(
             lambda *xs: passes.rewrite(plain.jaxpr, plain.consts, [True] * count, xs)
         )(*types)
+        if jax.default_backend() == "gpu" or gpu_dispatch.interpret.value:
+            rewritten = jax.make_jaxpr(functools.partial(_for_cudnn, rewritten))(*types)
         graph = flatten.read(rewritten.jaxpr, rewritten.consts)
         given = dict(zip(graph.inputs, self._weights, strict=False))
         given |= {
@@ -145,6 +150,21 @@ class Frozen:
             _holders[token] += token not in self._constants
             self._constants.setdefault(token, array)
         return token
+
+
+def _for_cudnn(program: Any, *arguments: Any) -> list[Any]:
+    """Runs a program with each convolution's work on its weights apart, where it can be folded."""
+
+    def prepared(call: Call, *operands: Any) -> list[jax.Array]:
+        call, tensors = cudnn.prepare(call, operands)
+        return bind(call, *tensors)
+
+    graph = flatten.read(program.jaxpr, program.consts)
+    for node in graph.nodes:
+        avals = [each.aval for each in node.inputs]
+        if node.name == "jax_bridge" and cudnn.applies(node.params["call"], avals):
+            node.function = functools.partial(prepared, node.params["call"])
+    return emit.run(graph, arguments)
 
 
 def _is_small(array: Any) -> bool:

@@ -110,9 +110,9 @@ def _search(program: Program, generation: int) -> Fused | None:
     """The op with the same values as a program. Its attributes are tried from the literals."""
     if (
         (form := normal_form.of(program)) is None
-        or len(form.pieces) == 1
+        or (len(form.pieces) == 1
         and not form.functions
-        and _is_affine(form)
+        and _is_affine(form))
     ):
         return None
     numbers = [*program.literals, *form.breaks, *(c for piece in form.pieces for _, c in piece)]
@@ -139,8 +139,8 @@ def _variants(op: Op, form: normal_form.Form, guesses: Sequence[float]) -> Itera
     usual = default and normal_form.of(default)
     if (
         not usual
-        or usual.functions != form.functions
-        and not any(a.type == "bool" for a in op.spec.attributes)
+        or (usual.functions != form.functions
+        and not any(a.type == "bool" for a in op.spec.attributes))
     ):
         return
     choices = {

@@ -137,7 +137,8 @@ class Updates:
         for (position, key), value in zip(self.places, values, strict=True):
             node = signature.nodes[position]
             if isinstance(key, jax.tree_util.GetAttrKey):
-                setattr(node, key.name, value)
+                setter = getattr(node, f"set_{key.name}", None)  # NNX variables ask for theirs
+                setter(value) if setter else setattr(node, key.name, value)
             elif isinstance(
                 key, jax.tree_util.DictKey | jax.tree_util.SequenceKey
             ) and not isinstance(node, tuple):

@@ -55,7 +55,7 @@ def accelerate(fn: Callable[_P, _R]) -> Callable[_P, _R]:
         return traced.skeleton, traced.updates, outputs
 
     fused.__name__ = getattr(fn, "__name__", type(fn).__name__)
-    cached = jax.jit(fused, static_argnums=(0, 1), inline=True)
+    cached = jax.jit(fused, static_argnums=(0, 1))
 
     @functools.wraps(fn, updated=())
     def accelerated(*args: _P.args, **kwargs: _P.kwargs) -> Any:

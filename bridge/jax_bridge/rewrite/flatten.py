@@ -17,17 +17,20 @@ def read(jaxpr: Any, constants: Sequence[Any], frozen: Sequence[bool] = ()) -> G
     inputs = [Value(each.aval) for each in jaxpr.invars]
     for value, flag in zip(inputs, frozen, strict=False):
         value.frozen = flag
-    known = [Value(each.aval) for each in jaxpr.constvars]
-    nodes: list[Node] = []
-    result = Node("result", _inline(jaxpr, [*known, *inputs], nodes), {})
-    for node in (*nodes, result):
+    graph = Graph(inputs, {}, [], Node("result", [], {}))
+    graph.result.inputs = _inline(graph, jaxpr, constants, inputs)
+    for node in (*graph.nodes, graph.result):
         attach(node)
-    release(nodes)
-    return Graph(inputs, dict(zip(known, constants, strict=True)), nodes, result)
+    release(graph.nodes)
+    return graph
 
 
-def _inline(jaxpr: Any, arguments: Sequence[Value], nodes: list[Node]) -> list[Value]:
-    values = dict(zip((*jaxpr.constvars, *jaxpr.invars), arguments, strict=True))
+def _inline(
+    graph: Graph, jaxpr: Any, constants: Sequence[Any], arguments: Sequence[Value]
+) -> list[Value]:
+    known = [Value(each.aval) for each in jaxpr.constvars]
+    graph.constants.update(zip(known, constants, strict=True))
+    values = dict(zip((*jaxpr.constvars, *jaxpr.invars), (*known, *arguments), strict=True))
 
     def value_of(atom: Any) -> Value:
         return Value(atom.aval, literal=atom.val, frozen=True) if is_literal(atom) else values[atom]
@@ -35,9 +38,10 @@ def _inline(jaxpr: Any, arguments: Sequence[Value], nodes: list[Node]) -> list[V
     for equation in jaxpr.eqns:
         inputs = [value_of(atom) for atom in equation.invars]
         if _is_plain_call(equation):
-            outputs = _inline(equation.params["jaxpr"].jaxpr, inputs, nodes)
+            inner = equation.params["jaxpr"]
+            outputs = _inline(graph, inner.jaxpr, inner.consts, inputs)
         else:
-            outputs = _add(equation, inputs, nodes)
+            outputs = _add(equation, inputs, graph.nodes)
         values.update(zip(equation.outvars, outputs, strict=True))
     return [value_of(atom) for atom in jaxpr.outvars]
 
@@ -45,7 +49,7 @@ def _inline(jaxpr: Any, arguments: Sequence[Value], nodes: list[Node]) -> list[V
 def _is_plain_call(equation: Any) -> bool:
     """A `jit` that asks for no sharding, layout or compiler option."""
     params = equation.params
-    if equation.primitive.name != "jit" or params["jaxpr"].consts or params["compiler_options_kvs"]:
+    if equation.primitive.name != "jit" or params["compiler_options_kvs"]:
         return False
     shardings = (*params["in_shardings"], *params["out_shardings"])
     return all(type(each).__name__ == "UnspecifiedValue" for each in shardings) and not any(
@@ -70,6 +74,8 @@ def _add(equation: Any, inputs: list[Value], nodes: list[Node]) -> list[Value]:
     elif _only_reshapes(name, params, inputs, avals):
         same = inputs[0].through("reshape")
         node = Node("reshape", [same], {"shape": avals[0].shape}, origin=equation)
+    elif name == "reshape":
+        node.name = "general_reshape"
     elif name == "transpose" and (first := inputs[0].made_by("transpose")):
         axes = tuple(first.params["permutation"][axis] for axis in params["permutation"])
         same = first.inputs[0] if axes == tuple(range(len(axes))) else None
@@ -84,7 +90,10 @@ def _only_reshapes(name: str, params: Any, inputs: Sequence[Value], avals: Seque
         return False
     if name == "reshape" and params["dimensions"]:
         return False  # it transposes first
-    if any(any(aval.sharding.spec) for aval in (inputs[0].aval, avals[0])):
+    before, after = inputs[0].aval, avals[0]
+    specs = [tuple(each.sharding.spec) for each in (before, after)]
+    is_batch_kept = before.shape[:1] == after.shape[:1] and specs[0][:1] == specs[1][:1]
+    if any(any(spec[is_batch_kept:]) for spec in specs):
         return False  # its parameters say how the result is sharded
     axes = list(params.get("broadcast_dimensions", ()))
     return bool(inputs[0].size == Value(avals[0]).size) and axes == sorted(axes)

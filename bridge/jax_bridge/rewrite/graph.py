@@ -107,7 +107,10 @@ class Graph:
         """The live nodes, each after its inputs, and effects in their order."""
         order: list[Node] = []
         done: dict[Node, bool] = {}
-        stack = [(node, False) for node in reversed([*self.nodes, self.result]) if node.attached]
+        roots = [each for node in self.nodes for each in (node, *(v.node for v in node.outputs))]
+        stack = [
+            (node, False) for node in reversed([*roots, self.result]) if node and node.attached
+        ]
         while stack:
             node, ready = stack.pop()
             if ready:

@@ -59,7 +59,7 @@ def run(node: Node, inputs: Sequence[Any], bind: _Run) -> Sequence[Any]:
     if node.name == "transpose":
         held = first if isinstance(first, Held) else Held(first, tuple(range(jnp.ndim(first))))
         return [hold(held.array, [node.params["permutation"].index(axis) for axis in held.order])]
-    if node.name == "reshape" and "shape" in node.params:
+    if node.name == "reshape":
         return [_reshape(first, node.params["shape"])]
     pending = [each for each in inputs if isinstance(each, Held)]
     is_sharded = any(node.params.get(key) is not None for key in ("sharding", "out_sharding"))

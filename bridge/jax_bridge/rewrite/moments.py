@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from .frame import Axes, Frame
-from .graph import Node, Value
+from .graph import TRANSPARENT, Node, Value
 from .polynomial import Monomial, Polynomial, arithmetic, times
 from .scalars import UnknownError
 
@@ -23,6 +23,8 @@ ELEMENTWISE = (
     "add", "add_any", "sub", "mul", "div", "neg", "square", "integer_pow", "pow", "sqrt", "rsqrt",
     "max", "eq", "select_n", "convert_element_type",
 )  # fmt: skip
+#: Every kind of node that a normalisation or its gradient is spelt with.
+LINKS = (*ELEMENTWISE, *SUMS, *TRANSPARENT, "broadcast_in_dim")
 
 
 class Atom(NamedTuple):
@@ -70,7 +72,7 @@ class Moments:
                     found = self._expand(value, value.node, axes)
                 except (UnknownError, ArithmeticError):
                     found = None
-            if found is None or (found.atoms and all(atom.kind == "leaf" for atom in found.atoms)):
+            if found is None or _is_foreign(found):
                 found = Polynomial.of(Atom("leaf", axes, value))
             self.known[value, axes] = found
         return self.known[value, axes]
@@ -151,9 +153,13 @@ class Moments:
         kept = [axis not in summed for axis in range(operand.ndim)]
         for wider in self.frame.widened(axes, operand.shape, kept):
             inner = self.read(operand, wider)
-            if any(atom.kind != "leaf" for atom in inner.atoms):
+            if not _is_foreign(inner):
                 return self.total(inner, wider - axes)
         return None
+
+
+def _is_foreign(p: Polynomial) -> bool:
+    return {atom.kind for atom in p.atoms} == {"leaf"}
 
 
 def _tests_maximum(node: Node) -> bool:

@@ -44,10 +44,15 @@ def _retraced(program: Any, tags: Sequence[Any], transform: Transform) -> Any:
     """A closed or an open jaxpr, transformed, as the same kind."""
     is_closed = isinstance(program, core.ClosedJaxpr)
     jaxpr, constants = (program.jaxpr, program.consts) if is_closed else (program, ())
-    traced = jax.make_jaxpr(lambda *arguments: transform(jaxpr, constants, tags, arguments))(
-        *(each.aval for each in jaxpr.invars)
-    )
-    if traced.consts and not constants:  # the caller has no place for them
+
+    def run(*arguments: Any) -> list[Any]:
+        return transform(jaxpr, constants, tags, arguments)
+
+    types = [each.aval for each in jaxpr.invars]
+    traced = jax.make_jaxpr(run)(*types)
+    if traced.consts and not constants:  # they came from an inner `jit`, and need one again
+        traced = jax.make_jaxpr(jax.jit(run))(*types)
+    if traced.consts and not constants:
         return program
     return traced if is_closed else traced.jaxpr
 

@@ -9,11 +9,11 @@ from typing import Any
 import jax.numpy as jnp
 
 from ..op import BUILTIN
-from . import graph
+from . import activation, graph
 from .frame import Frame
 from .fusion import Fusion, View
 from .graph import TRANSPARENT, Node, Value
-from .moments import Moments
+from .moments import LINKS, Moments
 from .polynomial import Polynomial
 
 #: The longest spelling, with its gradient, has about a hundred values.
@@ -126,34 +126,37 @@ def walk(start: Value, follows: Callable[[Node], bool]) -> Iterator[Value]:
 def match(node: Node) -> Norm | None:
     """The normalisation whose mean starts with this `reduce_sum`, taking in all that it can."""
     (summed,), x = node.inputs, node.inputs[0].through(*TRANSPARENT)
-    if x.ndim < 2 or not _has_root(node.outputs[0], x):
+    if x.ndim < 2 or not _has_root(node.outputs[0]):
         return None
     results = [v for v in walk(x, lambda n: n.name in _AFFINE and n.outputs[0].size == x.size)][
         1:24
     ]
+    shapes = dict.fromkeys([x.shape, summed.shape, *(each.shape for each in results)])
+    readings = [(each, each.moments(x)) for shape in shapes for each in _geometries(shape, node)]
     best = None
-    for shape in dict.fromkeys([x.shape, summed.shape, *(each.shape for each in results)]):
-        for geometry in _geometries(shape, node):
-            moments = geometry.moments(x)
-            for result in results:
-                if best and result.index <= best.result.index:
-                    continue
-                best = _read(geometry, moments, result) or best
+    for result in results:
+        best = next(filter(None, (_read(*reading, result) for reading in readings)), best)
+        if best and best.result is result and _forks(result):
+            break
     return best
 
 
-def _has_root(total: Value, x: Value) -> bool:
-    """A quick test that rules out most sums: a root follows soon."""
-    near = walk(
-        total,
-        lambda node: (
-            node.equation is None
-            or not any(node.params.get(k) for k in ("dimension_numbers", "call"))
-        ),
-    )
-    return any(
-        value.made_by("rsqrt", "sqrt", "pow") for value, _ in zip(near, range(40), strict=False)
-    )
+def _forks(value: Value) -> bool:
+    """Whether a value has more than one use, not counting products with a gradient."""
+    local = {value, *activation.functions_of(value)}
+
+    def is_gradient(node: Node) -> bool:
+        return node.name == "mul" and any(
+            v.size == value.size and v not in local for v in node.inputs
+        )
+
+    return sum(not is_gradient(user) for user in value.users) > 1
+
+
+def _has_root(total: Value) -> bool:
+    """A quick test that rules out most sums: a root follows by plain arithmetic."""
+    near = walk(total, lambda node: node.name in LINKS)
+    return any(value.made_by("rsqrt", "sqrt", "pow") for value in near)
 
 
 def _geometries(shape: Sequence[Any], node: Node) -> Iterator[Geometry]:

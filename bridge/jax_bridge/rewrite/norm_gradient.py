@@ -7,6 +7,7 @@ With G the gradient at the result and Z = (X - M) R:
 """
 
 import functools
+import itertools
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -14,11 +15,12 @@ from dataclasses import dataclass, replace
 from . import activation, graph
 from .fusion import Fusion
 from .graph import TRANSPARENT, Node, Value
-from .moments import ELEMENTWISE, SUMS, Moments
+from .moments import LINKS, Moments
 from .norm import Norm, walk
 from .polynomial import Polynomial
 
-_LINKS = (*ELEMENTWISE, *SUMS, *TRANSPARENT, "broadcast_in_dim")
+#: The most steps between the gradient at an activation's result and that at its argument.
+_DEEPEST_DERIVATIVE = 8
 
 
 @dataclass
@@ -35,7 +37,7 @@ class Gradient:
 def match(norm: Norm) -> Gradient | None:
     """Tries each tensor that the program later multiplies by part of the norm as G."""
     x = norm.moments.x
-    parts = {x, *(value for value, _ in norm.moments.known if value.index <= norm.result.index)}
+    parts = {x, *(value for value, _ in norm.moments.known if value.index < norm.result.index)}
     spread = {
         each
         for part in parts
@@ -73,12 +75,9 @@ def _read(norm: Norm, moments: Moments, change: Value) -> Gradient | None:
     found: tuple[Value, list[Value]] | None = None
 
     def follows(node: Node) -> bool:
-        is_done = found is not None and node.outputs[0].size == change.size
-        return (
-            node.name in _LINKS
-            and not is_done
-            and not (node.name == "select_n" and node.outputs[0].size == change.size)
-        )
+        if node.name not in LINKS:
+            return False
+        return node.outputs[0].size != change.size or not (found or node.name == "select_n")
 
     for value in walk(change, follows):
         if value.size == change.size and not found:
@@ -152,16 +151,18 @@ def _extensions(norm: Fusion, change: Value) -> Iterator[tuple[Fusion, Value, se
         tensors["residual"] = norm.view.into(user.inputs[user.inputs[0] is y])
         y = user.outputs[0]
     local = {y, *activation.functions_of(y)}
-    incoming = _foreign_inputs(change, local, depth=8)
-    if incoming is None or len(incoming) != 1 or change.shape != y.shape:
-        return
-    (outer,) = incoming
-    for found, result in activation.candidates(y):
+    reads = (_foreign_inputs(change, local, depth) for depth in range(1, _DEEPEST_DERIVATIVE))
+    sources = dict.fromkeys(next(iter(each)) for each in reads if each and len(each) == 1)
+    for outer, (found, result) in itertools.product(sources, activation.candidates(y)):
         inside = activation.steps(result, [y]) | activation.steps(change, [y, outer])
-        usable = found.record and outer.shape == y.shape and found.kernel_derivative
-        if usable and activation.is_private(y, inside, [result, change]):
-            if activation.is_derivative(found, change, y, outer):
-                yield replace(norm, tensors=tensors, result=result, activation=found), outer, inside
+        if (
+            found.record
+            and found.kernel_derivative
+            and outer.shape == change.shape == y.shape
+            and activation.is_private(y, inside, [result, change])
+            and activation.is_derivative(found, change, y, outer)
+        ):
+            yield replace(norm, tensors=tensors, result=result, activation=found), outer, inside
 
 
 def _foreign_inputs(value: Value, local: set[Value], depth: int) -> set[Value] | None:

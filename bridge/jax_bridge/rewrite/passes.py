@@ -11,8 +11,8 @@ from . import convolution, dot, emit, epilogue, flatten, graph, nested, norm, no
 from .fusion import Fusion, MissError, View, require_floats
 from .graph import CycleError, Graph, Node
 
-_POOLS = ("reduce_window_max", "reduce_window_sum", "select_and_scatter_add")
-ANCHORS = ("conv_general_dilated", "dot_general", "rsqrt", "sqrt", "jax_bridge", *_POOLS)
+POOLS = ("reduce_window_max", "reduce_window_sum", "select_and_scatter_add")
+ANCHORS = ("conv_general_dilated", "dot_general", "rsqrt", "sqrt", "jax_bridge", *POOLS)
 
 
 def rewrite(
@@ -38,7 +38,7 @@ def fuse(jaxpr: Any, constants: Sequence[Any], frozen: Sequence[Any]) -> tuple[G
         )
         _each(program, ["dot_general"], lambda node: _if_faster(dot.match(node)))
         _each(program, ["jax_bridge"], _existing)
-        _each(program, _POOLS, lambda node: _if_faster(pooling.match(node)))
+        _each(program, POOLS, lambda node: _if_faster(pooling.match(node)))
         return program, program.schedule()
 
     with contextlib.suppress(CycleError):

@@ -1,0 +1,118 @@
+"""Models from stock Flax, Equinox and Keras layers get the kernels and keep their results."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jax_bridge
+from jax_bridge.rewrite import flatten
+
+from . import models
+from .support import assert_close, kernels_run, normal
+
+every_model = pytest.mark.parametrize(
+    "model",
+    [(library, name) for library in models.LIBRARIES for name in models.NETWORKS],
+    ids="-".join,
+    indirect=True,
+)
+
+
+@pytest.fixture(scope="module")
+def model(request):
+    library, name = request.param
+    return models.LIBRARIES[library](name)
+
+
+def passes_over_images(fn, *args):
+    """The primitives, other than ops and moves, that XLA runs on a tensor with spatial axes."""
+    traced = jax.make_jaxpr(fn)(*args)
+    nodes = flatten.read(traced.jaxpr, traced.consts).schedule()
+    moves = ("jax_bridge", "reshape", "transpose", "concatenate", "split", "pad", "rev")
+    return [
+        node.name
+        for node in nodes
+        if node.name not in moves and sum(size > 1 for size in node.outputs[0].shape) > 2
+    ]
+
+
+def assert_convolutions_on_kernels(fn, *args):
+    rows = [row for row in jax_bridge.explain(fn, *args).rows if row.op.startswith("conv")]
+    assert (
+        sum(row.flops for row in rows if row.kernels) >= 0.95 * sum(row.flops for row in rows) > 0
+    )
+    return rows
+
+
+def assert_gradients_close(got, want):
+    """As one vector, since some gradients, such as a bias's before a norm, are only rounding."""
+    assert jax.tree.structure(got) == jax.tree.structure(want)
+    assert_close(
+        *(np.concatenate([g.ravel() for g in jax.tree.leaves(t)]) for t in (got, want)), 1e-4
+    )
+
+
+@every_model
+def test_inference(model):
+    infer = functools.partial(model.apply, train=False)
+    frozen = jax_bridge.freeze(infer, model.weights)
+    with kernels_run() as ran:
+        assert_close(frozen(model.x), jax.jit(infer)(model.weights, model.x), 1e-4)
+    assert len(ran) >= len(assert_convolutions_on_kernels(frozen, model.x))
+    assert not passes_over_images(frozen, model.x)
+    assert sum(len(row.conversions) for row in jax_bridge.explain(frozen, model.x).rows) <= 2
+
+
+@every_model
+def test_training(model):
+    def loss(weights, x):
+        y, statistics = model.apply(weights, x, True)
+        return jnp.sum(y * normal(*y.shape)) + jnp.sum(y * y), (y, statistics)
+
+    step = jax.grad(loss, has_aux=True)
+    want, want_outputs = jax.jit(step)(model.weights, model.x)
+    for fast in (jax.grad(jax_bridge.accelerate(loss), has_aux=True), jax_bridge.accelerate(step)):
+        with kernels_run() as ran:
+            got, outputs = jax.block_until_ready(jax.jit(fast)(model.weights, model.x))
+        assert_close(outputs, want_outputs, 1e-4)
+        assert_gradients_close(got, want)
+        assert {"backward_data", "backward_weights"} <= {name.rpartition(".")[2] for name in ran}
+        assert ran.count("halide.norm.forward") == ran.count("halide.norm.backward")
+        assert_convolutions_on_kernels(fast, model.weights, model.x)
+        left = passes_over_images(fast, model.weights, model.x)
+        assert "rsqrt" not in left
+        assert "sub" not in left or "halide.norm.forward" not in ran
+
+
+@pytest.mark.parametrize("name", ["ResNet50", "MobileNetV2"])
+def test_keras_application(name):
+    import keras
+
+    keras.utils.set_random_seed(0)
+    net = getattr(keras.applications, name)(
+        weights=None, input_shape=(64, 64, 3), classifier_activation=None
+    )
+    trained, fixed = (
+        [v.value for v in each] for each in (net.trainable_variables, net.non_trainable_variables)
+    )
+    x = normal(4, 64, 64, 3)
+    for layer in net.layers:
+        if isinstance(layer, keras.layers.BatchNormalization):
+            layer.momentum = 0.0  # one step then gives statistics that fit the random weights
+
+    def train(trained, x):
+        return net.stateless_call(trained, fixed, x, training=True)
+
+    def infer(weights, x):
+        return net.stateless_call(*weights, x, training=False)[0]
+
+    norms = sum(row.op == "batch_norm" for row in jax_bridge.explain(train, trained, x).rows)
+    assert norms == len(fixed) // 2
+    weights = trained, jax.jit(jax_bridge.accelerate(train))(trained, x)[1]
+    frozen = jax_bridge.freeze(infer, weights)
+    assert_close(frozen(x), jax.jit(infer)(weights, x), 1e-4)
+    assert_convolutions_on_kernels(frozen, x)
+    assert not passes_over_images(frozen, x)
