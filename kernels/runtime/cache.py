@@ -28,7 +28,9 @@ class Entry:
 
     text: str
     shapes: tuple[tuple[int, ...], ...]
+    threads: int
     kernel: str
+    steps: tuple[str, ...]
     compiled: Compiled
     tokens: frozenset[str]
 
@@ -70,7 +72,8 @@ def _plan(text: str, buffers: Any, operands: int, results: int, threads: int) ->
     # A token such as `a.b` names a view of the weight `a`.
     tokens = frozenset(b.token.partition(".")[0] for b in used if b.token and b.slot is not None)
     shapes = tuple(shape for shape, _ in types)
-    return Entry(text, shapes, kernel, compile_plan(plan.steps, buffers), tokens)
+    steps = tuple(step.name for step in plan.steps)
+    return Entry(text, shapes, threads, kernel, steps, compile_plan(plan.steps, buffers), tokens)
 
 
 @functools.cache

@@ -1,0 +1,1 @@
+"""Runs oneDNN's own test shapes through `ops`, against float64."""

@@ -1,0 +1,29 @@
+"""Finds the op calls that a function makes, and the kernels that would take each."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import jax
+
+from jax_bridge import dispatch
+from jax_bridge.call import Call
+from jax_bridge.primitive import op_p
+
+
+def calls(function: Callable[..., Any], *arguments: Any) -> Iterator[tuple[Call, list[Any]]]:
+    """Each call at the top level of `function`, with the types of its operands."""
+    for equation in jax.make_jaxpr(function)(*arguments).eqns:
+        if equation.primitive is op_p:
+            yield equation.params["call"], [each.aval for each in equation.invars]
+
+
+def launches(call: Call, types: Sequence[Any]) -> Iterator[dispatch.Launch]:
+    """What each CPU kernel that accepts the call would run, if asked for by name."""
+    for kernel in dict.fromkeys(k.name for k in call.op.spec.kernels if k.platform == "cpu"):
+        try:
+            yield from dispatch.decide(
+                replace(call, implementation=kernel, strict=True), types
+            ).launches
+        except NotImplementedError:
+            continue
