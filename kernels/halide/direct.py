@@ -22,6 +22,8 @@ from .tasks import ELEMENTS_PER_TASK
 
 #: Weights that more strips than this read are worth copying into panels on every call.
 _STRIPS_TO_PACK = 16
+#: Up to this many terms or channels, the work around the product is a quarter of the whole.
+_FEW = 32
 
 
 @kernel
@@ -72,11 +74,9 @@ def backward_data(
         for phases in itertools.product(*axes):
             part = diff_src[:, :, *(phase.positions for phase in phases)]
             mirrored = weights.swapaxes(0, 1)[:, :, *(phase.taps for phase in phases)]
-            corner = padded[
-                :, :, *(slice(p.first + m, None) for p, m in zip(phases, low, strict=True))
-            ]
+            starts = (slice(p.first + m, None) for p, m in zip(phases, low, strict=True))
             steps = [1] * len(phases), [phase.spacing for phase in phases]
-            patches = _windows(corner, part.shape[2:], mirrored.shape[2:], *steps)
+            patches = _windows(padded[:, :, *starts], part.shape[2:], mirrored.shape[2:], *steps)
             _multiply(plan, patches, mirrored, part, diff_src, finish)
 
 
@@ -98,7 +98,7 @@ def backward_weights(
     corners, runs, length = _runs(patches, memory)
     pixels, channels = diff.shape
     plan.prefer(
-        min(channels, len(runs) * length) > 32,
+        min(channels, len(runs) * length) > _FEW,
         "with so few channels, oneDNN is faster for not copying its operands",
     )
     best = min(blocking.gradients(plan, pixels, len(runs), length, channels), default=None)
@@ -146,7 +146,7 @@ def _check(plan: Plan, src: Tensor, weights: Tensor, dst: Tensor, groups: int) -
 
 def _prefer_long_sums(plan: Plan, terms: int, post_ops: PostOps) -> None:
     """The epilogue takes as long as several terms, even when it has nothing to do."""
-    plan.prefer(any(post_ops) or terms > 32, "oneDNN is faster on short sums without post-ops")
+    plan.prefer(any(post_ops) or terms > _FEW, "oneDNN is faster on short sums without post-ops")
 
 
 class _Phase(NamedTuple):
@@ -271,12 +271,8 @@ def _multiply(
     corners, runs, length = _runs(patches, memory)
     best = min(blocking.products(plan, pixels, len(runs), length, channels))
     block = best.block
-    packed = (
-        None
-        if weights.is_constant or pixels > _STRIPS_TO_PACK * block.rows
-        else panels.in_place(weights, block)
-    )
-    packed = packed or panels.pack(plan, weights, block)
+    is_brief = not weights.is_constant and pixels <= _STRIPS_TO_PACK * block.rows
+    packed = (is_brief and panels.in_place(weights, block)) or panels.pack(plan, weights, block)
     unroll = 1 if length % block.unroll else block.unroll
     loop = length // unroll
     once = packed if best.strips * block.rows >= pixels and packed.is_dense else None

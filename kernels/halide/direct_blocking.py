@@ -9,6 +9,8 @@ from . import costs
 from .blocks import Block, blocks
 from .costs import FAR, ceil_divide, share
 
+#: Strips in a band. Short bands can be prefetched, and long ones read the weights less often.
+_BANDS = (4, 8, 64)
 #: Pixels in a chunk: a panel of them fills the first-level cache, and repays adding up its sums.
 _CHUNK = 192
 
@@ -43,15 +45,16 @@ def products(plan: Plan, pixels: int, runs: int, length: int, channels: int) -> 
             ceil_divide(pixels, block.rows),
             ceil_divide(channels, block.columns),
         )
+        # Beside its steps, a block finds its rows and passes its sums through the epilogue.
         one = depth * costs.step(block) + 80 + 3 * block.rows * block.vectors
         for panels in costs.shares(all_panels):
             across, weights = ceil_divide(all_panels, panels), panels * block.columns * depth
-            for size, most in itertools.product(costs.cuts(plan, all_strips, across), (4, 8, 64)):
+            for size, most in itertools.product(costs.cuts(plan, all_strips, across), _BANDS):
                 strips = share(size, min(most, max(4, room / 2 / (block.rows * depth))))
                 bands, rows = ceil_divide(size, strips), strips * block.rows
                 down = ceil_divide(all_strips, bands * strips)
                 if block.columns * depth > 1.5 * room:
-                    reads = size
+                    reads: float = size
                 elif weights > room:
                     reads = bands
                 else:  # a thread's later tasks find them in cache, if they take the same panels
@@ -88,7 +91,8 @@ def gradients(plan: Plan, pixels: int, runs: int, length: int, channels: int) ->
                 chunks = ceil_divide(size, chunk_size)
                 parts = ceil_divide(pixels, chunks * chunk_size)
                 one = chunk_size * costs.step(block) + 40 + 2 * block.rows * block.vectors
-                copy = 3 * strips + 2 * panels * block.vectors + 10
+                copy = 3.0 * strips + 2 * panels * block.vectors + 10
+                # Only a task that takes whole pixels has the next chunk prefetched.
                 copy += (rows + columns) * FAR * (0.25 if tasks == 1 else 1)
                 resident = rows * columns + (rows + columns) * chunk_size <= room
                 sums = rows * columns * FAR * (1 if resident else chunks)

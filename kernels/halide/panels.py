@@ -54,17 +54,15 @@ def lookahead(
         if memory.size <= room(plan) or not can_prefetch(plan, pitch * batch):
             pitch = 0
         rate = min(_LINE, math.ceil(pitch * batch / turns), (memory.size - 1) // loop)
-        fields = {"stream": memory, "pitch": pitch, "lead": int(lead * pitch), "rate": rate}
-        values |= {f"{name}_{field}": value for field, value in fields.items()}
+        values[f"{name}_stream"], values[f"{name}_pitch"] = memory, pitch
+        values[f"{name}_lead"], values[f"{name}_rate"] = int(lead * pitch), rate
     return values
 
 
 def in_place(weights: Tensor, block: Block) -> Tensor | None:
     """(O, I, *window) weights seen as (panel, *window, I, vector, lane), if they lie that way."""
-    if (
-        not weights.transpose((*range(2, weights.ndim), 1, 0)).is_dense
-        or weights.shape[0] % block.columns
-    ):
+    is_hwio = weights.transpose((*range(2, weights.ndim), 1, 0)).is_dense
+    if not is_hwio or weights.shape[0] % block.columns:
         return None
     cut = weights.reshape((-1, block.vectors, block.lanes, *weights.shape[1:]))
     return cut.transpose((0, *range(4, cut.ndim), 3, 1, 2))

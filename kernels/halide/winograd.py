@@ -81,7 +81,7 @@ def _correlate(
     plan: Plan, scheme: Scheme, src: Tensor, diff_weights: Tensor, diff_dst: Tensor, window: Window
 ) -> None:
     best = min(blocking.gradients(plan, scheme, diff_weights, diff_dst))
-    block = best.block
+    block, src = best.block, _cropped(plan, src, diff_dst, window)
     (channels, depth, size, _), pixels = diff_weights.shape, diff_dst[:, 0].size
     direct = direct_blocking.gradients(plan, pixels, size, size * depth, channels)
     plan.prefer(best.cycles < min(direct).cycles, _SLOWER)
@@ -132,6 +132,15 @@ def _schemes(
     return schemes
 
 
+def _cropped(plan: Plan, src: Tensor, dst: Tensor, window: Window) -> Tensor:
+    """An image without the edge that no window reads, which would leak its rounding into a tile."""
+    planar = Window(*(field[-2:] for field in window))
+    beyond = planar.overhang(src.shape[2:], dst.shape[2:])
+    height, width = (size + more for size, more in zip(src.shape[2:], beyond, strict=True))
+    plan.require(min(height, width) > 0, "the windows read only padding")
+    return src[:, :, :height, :width]
+
+
 def _convolve(
     plan: Plan,
     schemes: Sequence[Scheme],
@@ -157,7 +166,7 @@ def _convolve(
     channels, depth, size, _ = weights.shape
     direct = direct_blocking.products(plan, dst[:, 0].size, size, size * depth, channels)
     plan.prefer(best.cycles < min(direct).cycles, _SLOWER)
-    block = best.variant.block
+    block, src = best.variant.block, _cropped(plan, src, dst, window)
     if best.variant.place == "memory":
         plain = panels.in_place(weights, block) or panels.pack(plan, weights, block)
         values = _from_memory(plan, best, plain, src, dst, post_ops)

@@ -148,8 +148,9 @@ def gradient(block: Block) -> Pipeline:
         block.lanes, block.vectors, block.rows, strips, panels, chunks, split.tasks
     )
     r_lane, r_vector, r_row, r_strip, r_panel, r_chunk, r_task = r
-    to = (r_lane, r_vector, split.take(nest, 0, r_strip, r_task) * block.rows + r_row)
-    to += (split.take(nest, 1, r_panel, r_task), split.take(nest, 2, 0, r_task))
+    first_row = split.take(nest, 0, r_strip, r_task) * block.rows
+    where = split.take(nest, 1, r_panel, r_task), split.take(nest, 2, 0, r_task)
+    to = (r_lane, r_vector, first_row + r_row, *where)
     dst[to] = gemm.accumulate(dst[to], dot[tuple(r)], r_chunk)
 
     stage = dst.update().allow_race_conditions().parallel(r_task)

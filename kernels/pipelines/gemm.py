@@ -31,6 +31,7 @@ class Lookahead:
 
     Each unit of work takes up `pitch` elements of a stream. The product of one batch of units
     fetches those of the next, from `lead` elements further on, and `rate` elements in each turn.
+    A core's own prefetcher runs only while loads miss, and so leaves memory idle meanwhile.
     """
 
     def __init__(self, *names: str) -> None:
@@ -77,7 +78,7 @@ def product(
     """`dot[lane, vector, row, *outer]`, the sum of `left * right` over `steps`, innermost first.
 
     `left` varies with `row`, and `right` with `lane` and `vector`. The caller places it with
-    `compute_at`, where each of `outer` has one value.
+    `compute_at`, where each of `outer` has one value, and unrolls the steps as it sees fit.
     """
     dot = hl.Func("dot")
     at = (lane, vector, row, *outer)

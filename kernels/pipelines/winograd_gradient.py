@@ -109,8 +109,8 @@ def gradient(scheme: Scheme, block: Block) -> Pipeline:
         results.schedule(lanes), window, lanes, (size, size, chunk_size), term, level
     )
     c = split.take(nest, 0, r_group, r_task) * lanes + r_strip * block.rows + r_row
-    to = (r_lane, r_vector, c, r_x, r_y, split.take(nest, 1, r_panel, r_task))
-    to += (split.take(nest, 2, 0, r_task),)
+    where = split.take(nest, 1, r_panel, r_task), split.take(nest, 2, 0, r_task)
+    to = (r_lane, r_vector, c, r_x, r_y, *where)
     dst[to] = gemm.accumulate(dst[to], safe[tuple(r)], r_chunk)
 
     dst.update().allow_race_conditions().vectorize(r_lane).unroll(r_x).unroll(r_y).parallel(r_task)

@@ -87,9 +87,9 @@ class Problem:
             axes = zip(starts, y.shape[1:-1], window.strides, strict=True)
             seen = x[:, *(slice(at, at + (n - 1) * s + 1, s) for at, n, s in axes)]
             if result == "y":
-                y += seen @ w[tap]
+                y += np.tensordot(seen, w[tap], 1)
             elif result == "x":
-                seen += y @ w[tap].T
+                seen += np.tensordot(y, w[tap].T, 1)
             else:
                 w[tap] = seen.reshape(-1, self.inputs).T @ y.reshape(-1, self.outputs)
         want = (

@@ -36,7 +36,7 @@ def test_awkward_shapes_on_any_machine(function, seed, monkeypatch):
 
 @pytest.mark.parametrize(
     "shape",
-    [(1, (1, 1), 16, 16), (1, (7, 7), 1024, 256), (2, (8, 8), 250, 270), (8, (64, 64), 16, 32)],
+    [(1, (1, 1), 16, 16), (1, (7, 7), 1024, 64), (2, (8, 8), 130, 150), (8, (64, 64), 16, 32)],
 )
 def test_small_images_and_long_sums(function, shape):
     for window in windows(function):
@@ -79,6 +79,15 @@ def test_inputs_that_overflow_the_transforms(function):
     large, small = arrays
     arrays[large] = np.sign(arrays[large]) * np.float32(3e38)
     arrays[small] *= 1e-6
+    case.check("winograd", function, arrays)
+
+
+def test_inputs_that_no_window_reads_have_no_effect(function):
+    high = (4, 4) if function == "backward_data" else (-1, -1)
+    case = problem(1, (11, 11), 16, 16, high=high)
+    arrays = case.arrays(function)
+    unread = arrays["y" if function == "backward_data" else "x"]
+    unread[:, -1] = unread[:, :, -1] = 1e12
     case.check("winograd", function, arrays)
 
 
