@@ -40,7 +40,7 @@ def onnxruntime(x: np.ndarray, filter: np.ndarray, scale: np.ndarray) -> _Step:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = machine.cores()
     options.add_session_config_entry("session.force_spinning_stop", "1")  # the others run next
-    model = _model(x, filter, scale)
+    model = _onnx_model(x, filter, scale)
     session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
     return lambda: session.run(None, {"x": x})[0]
 
@@ -48,11 +48,20 @@ def onnxruntime(x: np.ndarray, filter: np.ndarray, scale: np.ndarray) -> _Step:
 def openvino(x: np.ndarray, filter: np.ndarray, scale: np.ndarray) -> _Step:
     # OpenVINO imports its model converter if it can, and the converter sends telemetry.
     sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
-    import openvino
+    import openvino.opset13
 
+    # It keeps a convolution in 8 bits only between FakeQuantize nodes, which it then removes.
+    op, zero, top = openvino.opset13, np.float32(0), np.float32(255)
+    images = op.parameter(x.shape, np.uint8)
+    y = op.convert(op.transpose(images, np.array([0, 3, 1, 2])), np.float32)
+    y = op.fake_quantize(y, zero, top, zero, top * _STEP, 256)
+    weights = op.multiply(op.convert(op.constant(filter), np.float32), scale.reshape(-1, 1, 1, 1))
+    padding = [filter.shape[-1] // 2] * 2
+    y = op.convolution(y, weights, [1, 1], padding, padding, [1, 1])
+    y = op.fake_quantize(y, zero, top * _STEP, zero, top, 256)
+    y = op.transpose(op.convert(y, np.uint8), np.array([0, 2, 3, 1]))
     settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": machine.cores()}
-    core = openvino.Core()
-    model = core.compile_model(core.read_model(_model(x, filter, scale)), "CPU", settings)
+    model = openvino.Core().compile_model(openvino.Model([y], [images]), "CPU", settings)
     layers = [each.get_rt_info() for each in model.get_runtime_model().get_ops()]
     convolution = next(each for each in layers if each["layerType"].astype(str) == "Convolution")
     if convolution["runtimePrecision"].astype(str) != "u8":
@@ -62,7 +71,7 @@ def openvino(x: np.ndarray, filter: np.ndarray, scale: np.ndarray) -> _Step:
     return lambda: request.infer(share_outputs=True)[0]
 
 
-def _model(x: np.ndarray, filter: np.ndarray, scale: np.ndarray) -> bytes:
+def _onnx_model(x: np.ndarray, filter: np.ndarray, scale: np.ndarray) -> bytes:
     """The layer as quantizers write it, with channels last at both ends."""
     from onnx import TensorProto, helper, numpy_helper
 

@@ -30,15 +30,15 @@ assert ops.batch_norm(y).out.shape == (1, 16, 8, 8)
 | Keyword | Meaning |
 |---|---|
 | `implementation` | Every op takes it. `"auto"` picks the fastest of the op's kernels and XLA. \
-`"xla"`, a family such as `"halide"` or `"onednn"`, or a kernel's name insists, and raises with the \
-reason if that cannot serve the call. |
+`"xla"`, a family such as `"halide"` or `"onednn"`, or a kernel's name insists, and raises with \
+the reason if that cannot serve the call. |
 | `data_format`, `out_format`, `channels` | See [layouts](layouts.md). |
 | `out_dtype` | See [data types](data-types.md). |
 | `fuse_activation` | The name of any elementwise op of one tensor. `fuse_alpha` and `fuse_beta` \
 set that op's first and second attribute. |
 
 All ops work under `jit`, `vmap`, `jvp` and `grad`. A backward op, such as `conv2d_grad`, is what
-`grad` runs, and can be called directly. [Kernel or XLA](kernel-or-xla.md) says which runs.
+`grad` runs, and can be called directly. See also [Kernel or XLA](kernel-or-xla.md).
 """
 
 

@@ -13,7 +13,7 @@ from ..runtime.tensor import Tensor
 from . import fused, primitive
 
 #: Up to here Winograd's larger weights cost more to read than its fewer products save.
-_FEW_PIXELS = 256
+_FEW_PIXELS = 128
 
 
 @kernel
