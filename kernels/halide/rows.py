@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from ..runtime.plan import Plan
 from ..runtime.tensor import Tensor
 from . import pipeline, tasks
+from .rows_tiles import ROWS_AT_ONCE
 
 
 def add(
@@ -21,5 +22,5 @@ def add(
     matrices = {key: each.reshape((-1, width)) for key, each in tensors.items()}
     dst = matrices["dst"]
     plan.prefer(dst.size >= 1024, "so few values are faster inline")
-    sizes = tasks.sizes(plan, dst.size, samples=dst.shape[0])
+    sizes = tasks.sizes(plan, dst.size, samples=-(-dst.shape[0] // ROWS_AT_ONCE))
     pipeline.add(plan, f"rows.{name}", **matrices, **(others or {}), **sizes)

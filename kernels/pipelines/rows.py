@@ -6,11 +6,12 @@ from functools import partial
 
 import halide as hl
 
+from ..halide.rows_tiles import ROWS_AT_ONCE
 from ..targets import Target
 from . import Pipeline
 from .floats import exp, strictly, tensors
 from .sums import c, n, partial_sums
-from .tasks import parallelize, side_by_side
+from .tasks import side_by_side
 
 #: What `jax.nn.dot_product_attention` puts in place of a masked score.
 _MASKED = -0.7 * 3.4028234663852886e38
@@ -93,11 +94,12 @@ class _Rows:
         for name, each in more.items():
             outputs[name] = hl.Func(name)
             outputs[name][n] = each
-        sizes = (
-            side_by_side(list(outputs.values()), n) if more else parallelize(self.dst, samples=n)
-        )
+        group = hl.Var("group")
+        for func in outputs.values():
+            func.split(n, group, n, ROWS_AT_ONCE, hl.TailStrategy.GuardWithIf)
+        sizes = side_by_side(list(outputs.values()), group)
         for func in self._stages:
-            func.compute_at(self.dst, n)
+            func.compute_at(self.dst, group)
         return Pipeline([*inputs, *sizes], outputs)
 
 
