@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <future>
 #include <stdexcept>
 #include <string>
 #include <unordered_map>
@@ -153,15 +154,21 @@ jb_plan* Find(const std::string& key) {
   return found->second;
 }
 
-jb_plan* Acquire(std::string_view call, const std::vector<jb_buffer>& buffers, int operands) {
+jb_plan* Acquire(ffi::ThreadPool& pool, std::string_view call,
+                 const std::vector<jb_buffer>& buffers, int operands) {
   const std::string key = Key(call, buffers);
   if (jb_plan* plan = Find(key)) return plan;
   std::lock_guard planning(shared.planning);
   if (jb_plan* plan = Find(key)) return plan;
   if (!shared.planner) throw std::runtime_error("Python is shutting down");
-  jb_plan* plan = shared.planner(call.data(), call.size(), buffers.data(), operands,
-                                 buffers.size() - operands, Team::threads());
-  if (!plan) throw std::runtime_error(last_error);
+  // Python runs signal handlers on its main thread, and what they raise in a callback is lost.
+  // On a thread of its own the planner finishes, and Ctrl-C arrives when the call returns.
+  jb_plan* plan = std::async(std::launch::async, [&] {
+    Team::Call team(pool);
+    jb_plan* made = shared.planner(call.data(), call.size(), buffers.data(), operands,
+                                   buffers.size() - operands, Team::threads());
+    return made ? made : throw std::runtime_error(last_error);
+  }).get();
   std::lock_guard guard(shared.lock);
   return shared.plans[key] = plan;
 }
@@ -193,7 +200,7 @@ ffi::Error Execute(ffi::ThreadPool pool, std::string_view call, ffi::RemainingAr
     ++plan->calls;
     --plan->running;
   };
-  std::unique_ptr<jb_plan, decltype(release)> plan(Acquire(call, buffers, operands.size()),
+  std::unique_ptr<jb_plan, decltype(release)> plan(Acquire(pool, call, buffers, operands.size()),
                                                    release);
   start = Clock::now();
   Run(*plan, buffers.data());

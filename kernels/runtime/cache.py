@@ -3,7 +3,6 @@
 A plan that was dropped is made again when its call next runs, so no program ever loses one.
 """
 
-import _thread
 import atexit
 import functools
 from collections.abc import Collection
@@ -89,8 +88,6 @@ def handler() -> Any:
             entry = _plan(ffi.unpack(text, size).decode(), *buffers_and_counts)
         except BaseException as error:  # nothing may unwind into XLA
             lib.jb_fail(f"{type(error).__name__}: {error}".encode(errors="replace"))
-            if isinstance(error, KeyboardInterrupt):
-                _thread.interrupt_main()
             return ffi.NULL
         entry.compiled.pointer.running = 1
         _entries[entry] = None
