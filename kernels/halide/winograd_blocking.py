@@ -80,6 +80,8 @@ def products(
             for strips in {share(size, most) for most in (1, 2, 3, 4, 8)}:
                 bands = ceil_divide(size, strips)
                 down = ceil_divide(all_strips, bands * strips)
+                if place == "memory" and strips > 4 and bands * down > 1:
+                    continue  # reading weights again costs less than spilling so long a band
                 inputs, sums = (points * strips * block.rows * n for n in (depth, block.columns))
                 compute = strips * spread + panels * (strips * one + evaluate)
                 # Weights arrive while the core multiplies. It waits for temporaries that spill.

@@ -1,5 +1,6 @@
 """The gradient to the weights as a matrix product for each point, summing over tiles."""
 
+import operator
 from collections.abc import Callable
 from functools import partial
 
@@ -9,6 +10,7 @@ from ..halide.blocks import SCHEMES, SMALL, UNROLL, Block, Scheme, blocks
 from ..targets import Target
 from . import Pipeline, gemm
 from . import winograd_tiles as tiles
+from .floats import strictly
 from .gemm import lane, row, vector
 from .winograd_tiles import i, j
 from .winograd_transforms import transforms
@@ -57,9 +59,11 @@ def gradient(scheme: Scheme, block: Block) -> Pipeline:
         return tiles.padded(diff, first + lane, tiling.pixel(start + tile, x, y))
 
     def term(x: hl.Expr, y: hl.Expr, tile: hl.Expr) -> hl.Expr:
-        value = source(strip * block.rows + row, tile, x * stride + i, y * stride + j) * cotangent(
-            tile, x, y
+        factors = (
+            source(strip * block.rows + row, tile, x * stride + i, y * stride + j),
+            cotangent(tile, x, y),
         )
+        value = strictly(operator.mul, *factors)  # padding times NaN is NaN
         return tiles.masked(value, diff, tiling.pixel(start + tile, x, y))
 
     spread = tiles.Transform(
