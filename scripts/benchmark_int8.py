@@ -26,10 +26,13 @@ def bridge(x: np.ndarray, filter: np.ndarray, scale: np.ndarray) -> _Step:
     def run(weights: Any, x: jax.Array) -> jax.Array:
         padding = filter.shape[-1] // 2
         return ops.quantized_conv2d(
-            x, *weights, out_scale=_STEP, paddings=padding, data_format="NHWC", out_dtype="uint8"
+            x, **weights, out_scale=_STEP, paddings=padding, data_format="NHWC", out_dtype="uint8"
         )
 
-    frozen, images = freeze(run, (filter, _STEP, scale)), jax.device_put(x)
+    frozen, images = (
+        freeze(run, {"filter": filter, "input_scale": _STEP, "filter_scale": scale}),
+        jax.device_put(x),
+    )
     return lambda: frozen(images)
 
 

@@ -106,8 +106,8 @@ def cases() -> Iterator[Case]:
     for op, gates in (("lstm", 4), ("gru", 3)):
         for batch, steps, hidden in [(1, 8, 32), (1, 100, 256), (32, 50, 256)]:
             weights = (1, gates * hidden, hidden)
-            shapes = {"x": (batch, steps, hidden), "weight_ih": weights, "weight_hh": (1, *weights)}
-            yield Case(op, shapes)
+            x = batch, steps, hidden
+            yield Case(op, {"x": x, "weight_ih": weights, "weight_hh": (1, *weights)})
 
 
 def race(steps: Mapping[str, Callable[[], Any]], seconds: float) -> dict[str, float]:

@@ -94,7 +94,7 @@ def is_activation(op: Op) -> bool:
 
 def is_elementwise(jaxpr: core.Jaxpr) -> bool:
     """Whether a program treats all positions alike and apart."""
-    return all(not each.aval.shape for each in jaxpr.constvars) and all(
+    return all(not _shape(each) for each in jaxpr.constvars) and all(
         is_elementwise_equation(equation) for equation in jaxpr.eqns
     )
 
@@ -107,5 +107,9 @@ def is_elementwise_equation(equation: core.JaxprEqn) -> bool:
             map(is_elementwise, core.jaxprs_in_params(equation.params))
         )
     if name == "broadcast_in_dim":
-        return not equation.invars[0].aval.shape
+        return not _shape(equation.invars[0])
     return name in ELEMENTWISE
+
+
+def _shape(variable: Any) -> tuple[int, ...]:
+    return tuple(variable.aval.shape)

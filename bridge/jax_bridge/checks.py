@@ -95,7 +95,7 @@ def tensors(op: Op, given: Mapping[str, Any], values: Mapping[str, Any], layout:
     expectations = [each for each in spec.expectations if each.tensor in given]
     for each in expectations:
         have = given[each.tensor].dtype
-        want = given[each.dtype].dtype.name if each.dtype in given else each.dtype
+        want = given[each.dtype].dtype.name if each.dtype and each.dtype in given else each.dtype
         if want and want not in spec.tensors and not jnp.issubdtype(have, _KINDS.get(want, want)):
             like = f", as {each.dtype} is" * (each.dtype in given)
             raise TypeError(f"{each.tensor} must be {want}{like}, got {have}")

@@ -137,7 +137,8 @@ def _candidates(
         scope[name] = operand.channels_first() if laid_out else operand
     fused = {name: scope[name] for name in call.post_ops if name != "fuse_activation"}
     scope["PostOps"] = PostOps
-    scope["post_ops"] = PostOps(**fused, activation=call.activation and call.activation.record)
+    record = call.activation.record if call.activation else None
+    scope["post_ops"] = PostOps(**fused, activation=record)
     for kernel in spec.kernels:
         if kernel.platform != "cpu" or not matches(kernel.name, call.implementation):
             continue

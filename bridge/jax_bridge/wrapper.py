@@ -81,7 +81,7 @@ class Invocation:
             checks.tensors(op, plain, self._values, self._layout)
             self._activation = self._find_activation()
         if self._values.get("precision") == "":
-            self._values["precision"] = jax.config.jax_default_matmul_precision or ""
+            self._values["precision"] = jax.config.values["jax_default_matmul_precision"] or ""
 
     def to_layout(self, name: str, src: str, dst: str) -> None:
         """Converts a tensor or an output. One that is absent is skipped."""

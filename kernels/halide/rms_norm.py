@@ -19,8 +19,8 @@ def forward(
 ) -> None:
     """`dst = src * inverse * scale`. Writes `inverse` too, which has one value for each row."""
     plan.prefer(width >= 128, "XLA runs its vectors across rows this short")
-    others = {**_vectors(plan, scale, inverse, width), "epsilon": epsilon}
-    rows.add(plan, "rms_norm", width, others, src=src, dst=dst)
+    vectors = _vectors(plan, scale, inverse, width)
+    rows.add(plan, "rms_norm", width, {**vectors, "epsilon": epsilon}, src=src, dst=dst)
 
 
 @kernel

@@ -122,11 +122,11 @@ def _pieces(
     width = _largest_divisor(heads if group == 1 else group, wanted)
     depth = _largest_divisor(batch, wanted // width)
     scores = plan.scratch((buffers, depth, width, queries, keys))
+    numbers = {"reach": 0 if is_causal else keys, "scale": scale}
     for sample, head in itertools.product(range(0, batch, depth), range(0, heads, width)):
         where = slice(sample, sample + depth), slice(head, head + width)
         key_heads = where[1] if group == 1 else slice(head // group, head // group + 1)
-        masking = {"mask": allowed[where], "reach": 0 if is_causal else keys, "scale": scale}
-        yield _Piece(plan, *where, key_heads, scores, masking)
+        yield _Piece(plan, *where, key_heads, scores, {"mask": allowed[where], **numbers})
 
 
 def _largest_divisor(number: int, limit: int) -> int:

@@ -39,7 +39,7 @@ def forward(
     key, value = (jnp.repeat(each, group, axis=2) for each in (key, value))
     wide = widen(query).dtype
     scores = jnp.einsum("bqhd,bkhd->bhqk", query, key, preferred_element_type=wide) * scale
-    for allowed in (mask, jnp.tri(*scores.shape[2:], dtype=bool) if is_causal else None):
+    for allowed in (mask, jnp.tri(query.shape[1], key.shape[1], dtype=bool) if is_causal else None):
         if allowed is not None:
             allowed = lax.broadcast_to_rank(allowed, 4)
             scores = jnp.where(allowed, scores, -0.7 * jnp.finfo(wide).max)

@@ -95,7 +95,8 @@ def samples(node: Node, arguments: Sequence[Argument]) -> Iterator[Sample]:
     """`samples`: a list of calls, with a shape for each tensor."""
     kinds = {each.name: each.type for each in arguments}
     for entry in node.items():
-        tensors, attributes = [], []
+        tensors = []
+        attributes: list[tuple[str, object]] = []
         for name, value in entry.fields(kinds).items():
             if kinds[name] == "Tensor":
                 tensors.append((name, _sample_tensor(value)))
