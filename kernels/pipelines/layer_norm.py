@@ -9,7 +9,7 @@ from ..targets import Target
 from . import Pipeline
 from .epilogue import Epilogue
 from .floats import tensors
-from .norm import inverse_deviation, mean_and_variance
+from .norm import finite_or_zero, inverse_deviation, mean_and_variance
 from .sums import c, k, n, partial_sums
 from .tasks import parallelize, side_by_side
 
@@ -47,12 +47,15 @@ def forward(target: Target) -> Pipeline:
     epsilon = hl.Param(hl.Float(32), "epsilon")
     row, dst, mean, variance = (hl.Func(name) for name in ("row", "dst", "mean", "variance"))
 
+    pivot = hl.f64(finite_or_zero(src[0, n]))  # taken off, so that a large mean cancels no digits
+
     def moments(channel: hl.Expr) -> list[hl.Expr]:
-        value = hl.f64(src[channel, n])
+        value = hl.f64(src[channel, n]) - pivot
         return [value, value * value]
 
-    centre, spread = mean_and_variance(*_row_means(target, src.dim(0).extent(), moments, row))
-    row[n] = (centre, spread, inverse_deviation(spread, epsilon))
+    shift, square = _row_means(target, src.dim(0).extent(), moments, row)
+    spread = mean_and_variance(shift, square)[1]
+    row[n] = (hl.f32(pivot + shift), spread, inverse_deviation(spread, epsilon))
     mean[n], variance[n] = row[n][0], row[n][1]
     dst[c, n] = epilogue(hl.strict_float(src[c, n] - row[n][0]) * row[n][2], c, n)
 

@@ -46,6 +46,10 @@ class _Normalization:
         return self.centred(at) * self.factor[c, n] + self.bias[c]
 
 
+def finite_or_zero(value: hl.Expr) -> hl.Expr:
+    return hl.strict_float(hl.select(hl.abs(value) < math.inf, value, 0.0))
+
+
 def moments(target: Target) -> Pipeline:
     """Partial sums of the values and of their squares.
 
@@ -54,8 +58,7 @@ def moments(target: Target) -> Pipeline:
     """
     (src,) = tensors(3, "src")
     rows = src.dim(1).extent()
-    first = src[c, hl.clamp(start, 0, rows - 1), n]
-    pivot = hl.strict_float(hl.select(hl.abs(first) < math.inf, first, 0.0))
+    pivot = finite_or_zero(src[c, hl.clamp(start, 0, rows - 1), n])
 
     def terms(at: hl.Expr) -> list[hl.Expr]:
         value = hl.strict_float(src[c, at, n] - pivot)
