@@ -22,11 +22,13 @@ class ContenderError(Exception):
 
 
 class Worker:
-    def __init__(self, environment: Mapping[str, str], log: Path) -> None:
+    def __init__(
+        self, environment: Mapping[str, str], log: Path, module: str = "scripts.benchmark.worker"
+    ) -> None:
         self._log = log
         with log.open("w") as errors:
             self._process = subprocess.Popen(
-                [sys.executable, "-m", "scripts.benchmark.worker"],
+                [sys.executable, "-m", module],
                 cwd=REPOSITORY,
                 env={**os.environ, **environment},
                 stdin=subprocess.PIPE,

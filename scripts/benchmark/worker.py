@@ -63,15 +63,14 @@ def _reset_peak_memory() -> float:
     return _mebibytes("VmRSS")
 
 
-def main() -> None:
+def serve(runner: Runner) -> None:
     # Runtimes print from native code, so replies get a descriptor of their own.
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    runner = Runner()
     for line in sys.stdin:
         method, arguments = json.loads(line)
         print(json.dumps(getattr(runner, method)(**arguments)), file=replies, flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    serve(Runner())

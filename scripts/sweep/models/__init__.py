@@ -1,0 +1,1 @@
+"""Whole models of families that no kernel or rule was tuned to."""
