@@ -24,6 +24,7 @@ THREADS = 8
 BRANCHES = 64
 #: A round that takes this many seconds longer than it should is a deadlock.
 _PATIENCE = 300
+_SHAPES_PER_PROGRAM = 20
 
 
 def _normal(*shape: int, seed: int = 0) -> jax.Array:
@@ -43,6 +44,11 @@ def _branches(w: jax.Array, x: jax.Array) -> list[jax.Array]:
         ops.conv2d(x, w[index], paddings=1, data_format="NHWC", implementation=next(kernels))
         for index in range(BRANCHES)
     ]
+
+
+def _convolve_each(w: jax.Array, images: list[jax.Array]) -> list[jax.Array]:
+    kernels = itertools.cycle(["halide.winograd", "halide.direct", "onednn"])
+    return [ops.conv2d(x, w, data_format="NHWC", implementation=next(kernels)) for x in images]
 
 
 def threads(rounds: int, seconds: float = 0, pause: float = 0) -> int:
@@ -84,22 +90,21 @@ def threads(rounds: int, seconds: float = 0, pause: float = 0) -> int:
 
 
 def shapes(count: int) -> list[int]:
-    """Compiles, runs and drops `count` programs. Returns the bytes in use after each fifth.
+    """Runs `count` distinct shapes and drops their programs.
 
-    One program stays alive throughout, and must still give its result at the end.
+    Returns the bytes in use after each fifth. One program stays alive throughout, and must still
+    give its result at the end.
     """
     w, x = _normal(16, 16, 3, 3), _normal(1, 8, 8, 16)
     kept = jax.jit(_block).lower(w, x).compile()
     before, readings = np.asarray(kept(w, x)), []
-    for index in range(count):
-        kernel = ("halide.winograd", "halide.direct", "onednn")[index % 3]
-        convolve = functools.partial(ops.conv2d, data_format="NHWC", implementation=kernel)
-        image = np.ones((1, 3 + index % 71, 3 + index // 71, 16), np.float32)
-        jax.jit(convolve)(image, w).block_until_ready()
-        assert len(cache.entries()) <= cache.CAPACITY, "the cache of plans outgrew its bound"
-        if (index + 1) % (count // 5) == 0:
-            jax.clear_caches()
-            readings.append(resident_bytes())
+    for part in np.array_split(np.arange(count), 5):
+        for numbers in np.array_split(part, -(-len(part) // _SHAPES_PER_PROGRAM)):
+            images = [np.ones((1, 3 + n % 71, 3 + n // 71, 16), np.float32) for n in numbers]
+            jax.block_until_ready(jax.jit(_convolve_each)(w, images))
+            assert len(cache.entries()) <= cache.CAPACITY, "the cache of plans outgrew its bound"
+        jax.clear_caches()
+        readings.append(resident_bytes())
     assert np.array_equal(kept(w, x), before), "a live program lost its plan"
     return readings
 
