@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,8 +22,7 @@ class Compiled:
         """`held` gives lasting storage for some of the steps' scratch buffers."""
         ffi = native.load().ffi
         self._held = held
-        self._offsets: dict[Buffer, int] = {}
-        self._scratch_bytes = 0
+        self._offsets, scratch_bytes = share_scratch(steps, held)
         self._steps = steps
         self._functions = [step.create() for step in steps]
         self._arguments = [ffi.new("jb_argument[]", self._place(step)) for step in steps]
@@ -35,7 +34,7 @@ class Compiled:
             ],
         )
         self.pointer = ffi.new(
-            "jb_plan *", [native.engine(), len(steps), self._table, self._scratch_bytes]
+            "jb_plan *", [native.engine(), len(steps), self._table, scratch_bytes]
         )
 
     def run(self, buffers: Any) -> None:
@@ -54,13 +53,39 @@ class Compiled:
             elif (data := self._held.get(buffer, buffer.data)) is not None:
                 slot, start = loaded.lib.JB_ADDRESS, data.ctypes.data
             else:
-                if buffer not in self._offsets:
-                    self._offsets[buffer] = self._scratch_bytes
-                    self._scratch_bytes += -(-buffer.nbytes // _ALIGNMENT) * _ALIGNMENT
                 slot, start = loaded.lib.JB_SCRATCH, self._offsets[buffer]
             offset = start + tensor.offset * tensor.itemsize
             placed.append((slot, argument.role, offset, argument.layout or loaded.ffi.NULL))
         return placed
+
+
+def share_scratch(steps: Sequence[Step], held: Collection[Buffer]) -> tuple[dict[Buffer, int], int]:
+    """Each scratch buffer's offset, and the bytes that all need.
+
+    A buffer takes the first gap that fits, and gives it up after the last step that uses it.
+    """
+    uses = [
+        (index, buffer)
+        for index, step in enumerate(steps)
+        for buffer in (argument.tensor.buffer for argument in step.arguments)
+        if buffer.slot is None and buffer.data is None and buffer not in held
+    ]
+    last_use = {buffer: index for index, buffer in uses}
+    offsets: dict[Buffer, int] = {}
+    live: list[tuple[int, int, int]] = []  # start, end and last use
+    total = 0
+    for index, buffer in uses:
+        if buffer in offsets:
+            continue
+        live = sorted(each for each in live if each[2] >= index)
+        start, size = 0, -(-buffer.nbytes // _ALIGNMENT) * _ALIGNMENT
+        for begin, end, _ in live:
+            if start + size <= begin:
+                break
+            start = max(start, end)
+        offsets[buffer], total = start, max(total, start + size)
+        live.append((start, start + size, last_use[buffer]))
+    return offsets, total
 
 
 #: Packed weights by content. Plans for different input shapes share them.
