@@ -14,6 +14,8 @@
     cpu :
       - func : halide.softmax.forward
         param : src=x, dst=out, axis=axis % x.ndim, log=False
+      - func : onednn.softmax.forward
+        param : src=x, dst=out, axis=axis % x.ndim
   backward : softmax_grad
   samples :
     - {x : [3, 4, 37]}

@@ -112,6 +112,21 @@ def test_other_shardings(kinds, spec, alone):
     assert_close(results, alone[0], 1e-4)
 
 
+@pytest.mark.parametrize("spec", [["data"], [None, "data"], [None, None, "data"]], ids=str)
+def test_explicit_shardings_for_which_jax_has_no_rule(spec):
+    def total(weights, x):
+        y = ops.conv2d(x, weights["filter"], paddings=1)
+        return jnp.sum(ops.group_norm(y, weights["scale"], groups=2).out ** 3)
+
+    mesh, gradients = mesh_of(EXPLICIT), jax.grad(total, (0, 1))
+    with jax.set_mesh(mesh):
+        got, ran, collectives = observe(gradients, WEIGHTS, put(IMAGES, mesh, *spec))
+    assert_close(got, jax.jit(gradients)(WEIGHTS, IMAGES), 1e-4)
+    if spec == ["data"]:
+        assert ran.count("halide.norm.backward") == 4
+        assert collectives == {"all-reduce"}
+
+
 def test_explicitly_sharded_weights_stay_sharded():
     mesh, x, matrix = mesh_of(EXPLICIT, EXPLICIT), normal(8, 32), WEIGHTS["dense"]
     got, _, collectives = observe(

@@ -59,17 +59,25 @@ def program(seed, weight):
             return rng.choice([each for each in values if each.shape == x.shape])
 
         steps = [
-            conv, conv, conv, norm, pool,
+            conv,
+            conv,
+            conv,
+            norm,
+            pool,
             lambda x: rng.choice(ACTIVATIONS)(x),
             lambda x: rng.choice(ACTIVATIONS)(x),
-            lambda x: rng.choice([jnp.add, jnp.subtract, jnp.multiply])(*rng.sample([x, vector(x)], 2)),
+            lambda x: rng.choice([jnp.add, jnp.subtract, jnp.multiply])(
+                *rng.sample([x, vector(x)], 2)
+            ),
             lambda x: x / (2 + vector(x) ** 2) - 0.5,
             lambda x: x + other(x),
             lambda x: x.transpose(rng.sample(range(4), 4)),
             lambda x: x.reshape(rng.sample(x.shape, 4)),
-            lambda x: jnp.concatenate([x, other(x)], axis := rng.randrange(4))[(slice(None),) * axis + (slice(1, None, 2),)],
+            lambda x: jnp.concatenate([x, other(x)], axis := rng.randrange(4))[
+                (slice(None),) * axis + (slice(1, None, 2),)
+            ],
             lambda x: x @ weight(len(values), x.shape[-1], x.shape[-1]),
-        ]  # fmt: skip
+        ]
         for _ in range(14):
             source = values[-1] if rng.random() < 0.9 else rng.choice(values)
             values.append(rng.choice(steps)(source))

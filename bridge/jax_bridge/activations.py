@@ -19,7 +19,7 @@ from .spec.records import suggestion
 ELEMENTWISE = frozenset(
     """abs acos acosh add add_any and asin asinh atan atan2 atanh cbrt ceil clamp
     convert_element_type copy cos cosh digamma div eq erf erf_inv erfc exp exp2 expm1 floor ge gt
-    integer_pow is_finite le lgamma log log1p logistic lt max min mul ne neg not or pow
+    integer_pow is_finite le lgamma log log1p logistic lt max min mul ne neg not or pow pvary
     reduce_precision rem round rsqrt select_n sign sin sinh sqrt square stop_gradient sub tan tanh
     xor""".split()  # noqa: SIM905
 )

@@ -192,7 +192,33 @@ def _outputs(call: Call, *operands: jax.Array) -> dict[str, jax.Array]:
     return {name: vary(each, axes) for name, each in results.items()}
 
 
-_all_outputs = jax.jit(_outputs, static_argnums=0)
+def _sharded_outputs(call: Call, *operands: jax.Array) -> dict[str, jax.Array]:
+    """`_outputs` on any explicit shardings, also those for which JAX's rules give no type.
+
+    There, a gradient is sharded as its tensor is, and other outputs by the batch alone.
+    """
+    given = {n: jax.typeof(x).sharding for n, x in zip(call.operands, operands, strict=True)}
+    split = next((each for each in given.values() if any(each.spec)), None)
+    try:
+        return _outputs(call, *operands)
+    except Exception:  # any other fault is raised again below
+        if split is None:
+            raise
+    batch = call.op.spec.batch
+    samples = next((given[name].spec[:1] for name in batch if name in given), ())
+    plain = [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in operands]
+    function = functools.partial(_outputs, call)
+    shardings = {}
+    for name in jax.eval_shape(function, *plain):
+        like = given.get(name.removesuffix("_grad"))
+        spec = like.spec if like else jax.P(*samples * (name in batch))
+        shardings[name] = split.update(spec=spec)
+    return jax.sharding.auto_axes(function, axes=split.mesh.explicit_axes, out_sharding=shardings)(
+        *operands
+    )
+
+
+_all_outputs = jax.jit(_sharded_outputs, static_argnums=0)
 
 
 def _gradients(call: Call, tensors: Mapping[str, jax.Array]) -> dict[str, jax.Array]:

@@ -15,6 +15,7 @@ from jax.extend import core
 from jax.interpreters import ad, batching, mlir, xla
 
 from .call import Call, apply_post_ops, reference, result_types, vary, varying_axes
+from .op import Op
 from .primitive import bind, op_p
 
 _Function = Callable[..., Sequence[jax.Array]]
@@ -40,11 +41,9 @@ def _jvp(function: _Function, primals: Sequence[Any], tangents: Sequence[Any]) -
     ]
 
 
-def _unfusable(call: Call) -> tuple[str, ...]:
+def _unfusable(call: Call, backward: Op) -> tuple[str, ...]:
     """The post-ops from the first one that the backward op cannot undo."""
-    if call.op.spec.forward:
-        return ()
-    handled = set(call.op.backward.spec.post_ops) if call.op.backward else set()
+    handled = set(backward.spec.post_ops)
     if call.activation and not (call.activation.record and call.activation.kernel_derivative):
         handled.discard("fuse_activation")
     kept = next((i for i, name in enumerate(call.post_ops) if name not in handled), None)
@@ -52,10 +51,10 @@ def _unfusable(call: Call) -> tuple[str, ...]:
 
 
 def _op_jvp(primals: Sequence[Any], tangents: Sequence[Any], *, call: Call) -> Any:
-    spec, backward = call.op.spec, call.op.backward
-    if not spec.kernels and not backward:
+    backward = call.op.backward
+    if not backward:  # the tangent needs the reference's own intermediates
         return _jvp(functools.partial(reference, call), primals, tangents)
-    if tail := _unfusable(call):
+    if tail := _unfusable(call, backward):
 
         def in_two_steps(*operands: jax.Array) -> list[jax.Array]:
             tensors, head = dict(zip(call.operands, operands, strict=True)), call.without(tail)
@@ -64,7 +63,7 @@ def _op_jvp(primals: Sequence[Any], tangents: Sequence[Any], *, call: Call) -> A
 
         return _jvp(in_two_steps, primals, tangents)
     outs = bind(call, *primals)
-    if backward is None or not all(map(_is_inexact, outs)):
+    if not all(map(_is_inexact, outs)):
         return outs, _jvp(functools.partial(reference, call), primals, tangents)[1]
     saved = {
         n: out

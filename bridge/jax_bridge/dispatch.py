@@ -91,7 +91,7 @@ def _search(call: Call, types: tuple[_Type, ...]) -> tuple[Decision, bool]:
     by_name = dict(zip((*call.operands, *call.wanted), types, strict=True))
     reasons: list[str] = []
     groups: dict[tuple[str, ...], list[tuple[Kernel, dict[str, Any]]]] = {}
-    for kernel, values in _candidates(call, by_name, reasons):
+    for kernel, values in candidates(call, "cpu", by_name, reasons):
         used = stored.operands_in(values)
         if outputs := tuple(name for name in call.wanted if name in used):
             groups.setdefault(outputs, []).append((kernel, values))
@@ -125,8 +125,8 @@ def _warn_once(message: str) -> None:
     warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 
-def _candidates(
-    call: Call, types: Mapping[str, _Type], reasons: list[str]
+def candidates(
+    call: Call, platform: str, types: Mapping[str, Any], reasons: list[str]
 ) -> Iterator[tuple[Kernel, dict[str, Any]]]:
     """Each kernel that the spec offers for a call, with its arguments."""
     spec = call.op.spec
@@ -140,7 +140,7 @@ def _candidates(
     record = call.activation.record if call.activation else None
     scope["post_ops"] = PostOps(**fused, activation=record)
     for kernel in spec.kernels:
-        if kernel.platform != "cpu" or not matches(kernel.name, call.implementation):
+        if kernel.platform != platform or not matches(kernel.name, call.implementation):
             continue
         if (
             call.post_ops

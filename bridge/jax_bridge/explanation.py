@@ -25,6 +25,8 @@ from .rewrite.graph import Node, Value
 
 _PRODUCTS = ("conv_general_dilated", "dot_general")
 _LEFT_OVER = (*_PRODUCTS, "reduce_window", "reduce_window_min", *passes.POOLS)
+#: The patterns whose matchers leave their note on one of their steps.
+_PATTERNS = {"reduce_sum": "norm", "exp": "softmax"}
 _LIBRARIES = (sysconfig.get_path("purelib"), sysconfig.get_path("stdlib"))
 _PACKAGE = Path(__file__).parent
 _PROFILED = "profiled"  # the name of random data that stands in for frozen weights
@@ -129,7 +131,7 @@ def _rows(jaxpr: Any, repeats: int, profile: bool) -> Iterator[Row]:
                 if profile
                 else None
             )
-            name = "norm" if node.name == "reduce_sum" else node.name
+            name = _PATTERNS.get(node.name, node.name)
             yield Row(
                 name,
                 _source(node),

@@ -55,7 +55,7 @@ def _result_type(spec: Spec) -> str:
 def _result_class(spec: Spec) -> Iterator[str]:
     first, *rest = spec.outputs
     yield f"class {_result_type(spec)}(_typing.NamedTuple):"
-    yield f'    """The outputs of `{spec.name}`. One that does not apply to a call is None."""'
+    yield f'    """The outputs of `{spec.name}`; None where one does not apply."""'
     yield ""
     yield "    out: jax.Array"
     yield from (f"    {name}: jax.Array | None" for name in rest)

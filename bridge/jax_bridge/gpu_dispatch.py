@@ -1,6 +1,5 @@
 """Chooses the GPU kernel for a call, and keeps the reason for each that it passes over."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,7 +12,6 @@ from .dispatch import Decision, Launch
 from .kernels.gpu.plan import Card, Plan
 from .kernels.runtime import call as stored
 from .kernels.runtime.tensor import Decline
-from .op import Op
 
 #: Inside `with interpret(True)`, the CPU lowers ops as a GPU would and interprets the kernels.
 interpret = jax.make_user_context(False)
@@ -65,7 +63,7 @@ def _search(call: Call, avals: Sequence[Any]) -> Decision:
     if why := _obstacle(call, types):
         return Decision(reasons=(why,))
     reasons: list[str] = []
-    for kernel, values in dispatch._candidates(replace(call, op=_offer(call.op)), types, reasons):
+    for kernel, values in dispatch.candidates(call, "gpu", types, reasons):
         used = stored.operands_in(values)
         operands = tuple(name for name in call.operands if name in used)
         outputs = tuple(name for name in call.wanted if name in used)
@@ -84,7 +82,7 @@ def _search(call: Call, avals: Sequence[Any]) -> Decision:
 
 def _obstacle(call: Call, types: Mapping[str, Any]) -> str | None:
     """Why no kernel at all can take a call."""
-    if not _offer(call.op).spec.kernels:
+    if not any(each.platform == "gpu" for each in call.op.spec.kernels):
         return "its spec names no GPU kernel"
     if call.activation and not call.activation.record:
         return f"no GPU kernel applies {call.activation}"
@@ -92,13 +90,6 @@ def _obstacle(call: Call, types: Mapping[str, Any]) -> str | None:
         if not all(isinstance(size, int) and size for size in each.shape):
             return f"{name} is empty or has a symbolic size"
     return None
-
-
-@functools.cache
-def _offer(op: Op) -> Op:
-    """The op with its GPU kernels in the place where `dispatch` looks for candidates."""
-    kernels = (replace(each, platform="cpu") for each in op.spec.kernels if each.platform == "gpu")
-    return Op(replace(op.spec, kernels=tuple(kernels)), op.library)
 
 
 def _rehearse(kernel: str, arguments: Mapping[str, Any], types: Mapping[str, Any]) -> Plan:

@@ -161,7 +161,8 @@ def leaky_relu(
     _call = _wrapper.Invocation(
         _OPS["leaky_relu"],
         implementation,
-        x=x, negative_slope=negative_slope,
+        x=x,
+        negative_slope=negative_slope,
     )
     _call.run()
     return _call.outputs()[0]
@@ -182,7 +183,9 @@ def clip(
     _call = _wrapper.Invocation(
         _OPS["clip"],
         implementation,
-        x=x, min=min, max=max,
+        x=x,
+        min=min,
+        max=max,
     )
     _call.run()
     return _call.outputs()[0]
@@ -202,7 +205,8 @@ def gelu(
     _call = _wrapper.Invocation(
         _OPS["gelu"],
         implementation,
-        x=x, approximate=approximate,
+        x=x,
+        approximate=approximate,
     )
     _call.run()
     return _call.outputs()[0]
@@ -222,7 +226,8 @@ def swish(
     _call = _wrapper.Invocation(
         _OPS["swish"],
         implementation,
-        x=x, beta=beta,
+        x=x,
+        beta=beta,
     )
     _call.run()
     return _call.outputs()[0]
@@ -318,7 +323,8 @@ def elu(
     _call = _wrapper.Invocation(
         _OPS["elu"],
         implementation,
-        x=x, alpha=alpha,
+        x=x,
+        alpha=alpha,
     )
     _call.run()
     return _call.outputs()[0]
@@ -395,7 +401,8 @@ def round(
     _call = _wrapper.Invocation(
         _OPS["round"],
         implementation,
-        x=x, decimals=decimals,
+        x=x,
+        decimals=decimals,
     )
     _call.run()
     return _call.outputs()[0]
@@ -417,7 +424,10 @@ def scale(
     _call = _wrapper.Invocation(
         _OPS["scale"],
         implementation,
-        x=x, scale=scale, bias=bias, bias_after_scale=bias_after_scale,
+        x=x,
+        scale=scale,
+        bias=bias,
+        bias_after_scale=bias_after_scale,
     )
     _call.run()
     return _call.outputs()[0]
@@ -438,7 +448,9 @@ def softplus(
     _call = _wrapper.Invocation(
         _OPS["softplus"],
         implementation,
-        x=x, beta=beta, threshold=threshold,
+        x=x,
+        beta=beta,
+        threshold=threshold,
     )
     _call.run()
     return _call.outputs()[0]
@@ -458,7 +470,8 @@ def soft_relu(
     _call = _wrapper.Invocation(
         _OPS["soft_relu"],
         implementation,
-        x=x, threshold=threshold,
+        x=x,
+        threshold=threshold,
     )
     _call.run()
     return _call.outputs()[0]
@@ -484,7 +497,10 @@ def prelu(
     _call = _wrapper.Invocation(
         _OPS["prelu"],
         implementation,
-        x=x, alpha=alpha, data_format=data_format, mode=mode,
+        x=x,
+        alpha=alpha,
+        data_format=data_format,
+        mode=mode,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("alpha", data_format, CHANNELS_LAST)
@@ -510,7 +526,11 @@ def add(
     _call = _wrapper.Invocation(
         _OPS["add"],
         implementation,
-        x=x, y=y, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
+        x=x,
+        y=y,
+        fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta,
     )
     _call.run()
     return _call.outputs()[0]
@@ -533,7 +553,11 @@ def subtract(
     _call = _wrapper.Invocation(
         _OPS["subtract"],
         implementation,
-        x=x, y=y, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
+        x=x,
+        y=y,
+        fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta,
     )
     _call.run()
     return _call.outputs()[0]
@@ -556,7 +580,11 @@ def multiply(
     _call = _wrapper.Invocation(
         _OPS["multiply"],
         implementation,
-        x=x, y=y, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
+        x=x,
+        y=y,
+        fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta,
     )
     _call.run()
     return _call.outputs()[0]
@@ -579,7 +607,11 @@ def divide(
     _call = _wrapper.Invocation(
         _OPS["divide"],
         implementation,
-        x=x, y=y, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
+        x=x,
+        y=y,
+        fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta,
     )
     _call.run()
     return _call.outputs()[0]
@@ -600,7 +632,9 @@ def sum(
     _call = _wrapper.Invocation(
         _OPS["sum"],
         implementation,
-        x=x, axis=axis, keepdim=keepdim,
+        x=x,
+        axis=axis,
+        keepdim=keepdim,
     )
     _call.run()
     return _call.outputs()[0]
@@ -621,7 +655,9 @@ def mean(
     _call = _wrapper.Invocation(
         _OPS["mean"],
         implementation,
-        x=x, axis=axis, keepdim=keepdim,
+        x=x,
+        axis=axis,
+        keepdim=keepdim,
     )
     _call.run()
     return _call.outputs()[0]
@@ -642,7 +678,9 @@ def max(
     _call = _wrapper.Invocation(
         _OPS["max"],
         implementation,
-        x=x, axis=axis, keepdim=keepdim,
+        x=x,
+        axis=axis,
+        keepdim=keepdim,
     )
     _call.run()
     return _call.outputs()[0]
@@ -663,7 +701,9 @@ def min(
     _call = _wrapper.Invocation(
         _OPS["min"],
         implementation,
-        x=x, axis=axis, keepdim=keepdim,
+        x=x,
+        axis=axis,
+        keepdim=keepdim,
     )
     _call.run()
     return _call.outputs()[0]
@@ -705,10 +745,23 @@ def conv2d(
     _call = _wrapper.Invocation(
         _OPS["conv2d"],
         implementation,
-        input=input, filter=filter, bias=bias, residual=residual, scale=scale, strides=strides,
-        paddings=paddings, padding_algorithm=padding_algorithm, dilations=dilations, groups=groups,
-        filter_format=filter_format, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta, precision=precision, out_dtype=out_dtype, data_format=data_format,
+        input=input,
+        filter=filter,
+        bias=bias,
+        residual=residual,
+        scale=scale,
+        strides=strides,
+        paddings=paddings,
+        padding_algorithm=padding_algorithm,
+        dilations=dilations,
+        groups=groups,
+        filter_format=filter_format,
+        fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta,
+        precision=precision,
+        out_dtype=out_dtype,
+        data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -718,7 +771,7 @@ def conv2d(
 
 
 class Conv2DGradResult(_typing.NamedTuple):
-    """The outputs of `conv2d_grad`. One that does not apply to a call is None."""
+    """The outputs of `conv2d_grad`; None where one does not apply."""
 
     out: jax.Array
     filter_grad: jax.Array | None
@@ -764,10 +817,21 @@ def conv2d_grad(
     _call = _wrapper.Invocation(
         _OPS["conv2d_grad"],
         implementation,
-        input=input, filter=filter, out_grad=out_grad, bias=bias, residual=residual, out=out,
-        strides=strides, paddings=paddings, padding_algorithm=padding_algorithm,
-        dilations=dilations, groups=groups, filter_format=filter_format, precision=precision,
-        out_dtype=out_dtype, data_format=data_format,
+        input=input,
+        filter=filter,
+        out_grad=out_grad,
+        bias=bias,
+        residual=residual,
+        out=out,
+        strides=strides,
+        paddings=paddings,
+        padding_algorithm=padding_algorithm,
+        dilations=dilations,
+        groups=groups,
+        filter_format=filter_format,
+        precision=precision,
+        out_dtype=out_dtype,
+        data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -815,10 +879,23 @@ def conv1d(
     _call = _wrapper.Invocation(
         _OPS["conv1d"],
         implementation,
-        input=input, filter=filter, bias=bias, residual=residual, scale=scale, strides=strides,
-        paddings=paddings, padding_algorithm=padding_algorithm, dilations=dilations, groups=groups,
-        filter_format=filter_format, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta, precision=precision, out_dtype=out_dtype, data_format=data_format,
+        input=input,
+        filter=filter,
+        bias=bias,
+        residual=residual,
+        scale=scale,
+        strides=strides,
+        paddings=paddings,
+        padding_algorithm=padding_algorithm,
+        dilations=dilations,
+        groups=groups,
+        filter_format=filter_format,
+        fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta,
+        precision=precision,
+        out_dtype=out_dtype,
+        data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -828,7 +905,7 @@ def conv1d(
 
 
 class Conv1DGradResult(_typing.NamedTuple):
-    """The outputs of `conv1d_grad`. One that does not apply to a call is None."""
+    """The outputs of `conv1d_grad`; None where one does not apply."""
 
     out: jax.Array
     filter_grad: jax.Array | None
@@ -874,10 +951,21 @@ def conv1d_grad(
     _call = _wrapper.Invocation(
         _OPS["conv1d_grad"],
         implementation,
-        input=input, filter=filter, out_grad=out_grad, bias=bias, residual=residual, out=out,
-        strides=strides, paddings=paddings, padding_algorithm=padding_algorithm,
-        dilations=dilations, groups=groups, filter_format=filter_format, precision=precision,
-        out_dtype=out_dtype, data_format=data_format,
+        input=input,
+        filter=filter,
+        out_grad=out_grad,
+        bias=bias,
+        residual=residual,
+        out=out,
+        strides=strides,
+        paddings=paddings,
+        padding_algorithm=padding_algorithm,
+        dilations=dilations,
+        groups=groups,
+        filter_format=filter_format,
+        precision=precision,
+        out_dtype=out_dtype,
+        data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -925,10 +1013,23 @@ def conv3d(
     _call = _wrapper.Invocation(
         _OPS["conv3d"],
         implementation,
-        input=input, filter=filter, bias=bias, residual=residual, scale=scale, strides=strides,
-        paddings=paddings, padding_algorithm=padding_algorithm, dilations=dilations, groups=groups,
-        filter_format=filter_format, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta, precision=precision, out_dtype=out_dtype, data_format=data_format,
+        input=input,
+        filter=filter,
+        bias=bias,
+        residual=residual,
+        scale=scale,
+        strides=strides,
+        paddings=paddings,
+        padding_algorithm=padding_algorithm,
+        dilations=dilations,
+        groups=groups,
+        filter_format=filter_format,
+        fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta,
+        precision=precision,
+        out_dtype=out_dtype,
+        data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -938,7 +1039,7 @@ def conv3d(
 
 
 class Conv3DGradResult(_typing.NamedTuple):
-    """The outputs of `conv3d_grad`. One that does not apply to a call is None."""
+    """The outputs of `conv3d_grad`; None where one does not apply."""
 
     out: jax.Array
     filter_grad: jax.Array | None
@@ -984,10 +1085,21 @@ def conv3d_grad(
     _call = _wrapper.Invocation(
         _OPS["conv3d_grad"],
         implementation,
-        input=input, filter=filter, out_grad=out_grad, bias=bias, residual=residual, out=out,
-        strides=strides, paddings=paddings, padding_algorithm=padding_algorithm,
-        dilations=dilations, groups=groups, filter_format=filter_format, precision=precision,
-        out_dtype=out_dtype, data_format=data_format,
+        input=input,
+        filter=filter,
+        out_grad=out_grad,
+        bias=bias,
+        residual=residual,
+        out=out,
+        strides=strides,
+        paddings=paddings,
+        padding_algorithm=padding_algorithm,
+        dilations=dilations,
+        groups=groups,
+        filter_format=filter_format,
+        precision=precision,
+        out_dtype=out_dtype,
+        data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -1032,10 +1144,23 @@ def depthwise_conv2d(
     _call = _wrapper.Invocation(
         _OPS["depthwise_conv2d"],
         implementation,
-        input=input, filter=filter, bias=bias, residual=residual, scale=scale, strides=strides,
-        paddings=paddings, padding_algorithm=padding_algorithm, dilations=dilations, groups=groups,
-        filter_format=filter_format, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta, precision=precision, out_dtype=out_dtype, data_format=data_format,
+        input=input,
+        filter=filter,
+        bias=bias,
+        residual=residual,
+        scale=scale,
+        strides=strides,
+        paddings=paddings,
+        padding_algorithm=padding_algorithm,
+        dilations=dilations,
+        groups=groups,
+        filter_format=filter_format,
+        fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta,
+        precision=precision,
+        out_dtype=out_dtype,
+        data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -1045,7 +1170,7 @@ def depthwise_conv2d(
 
 
 class DepthwiseConv2DGradResult(_typing.NamedTuple):
-    """The outputs of `depthwise_conv2d_grad`. One that does not apply to a call is None."""
+    """The outputs of `depthwise_conv2d_grad`; None where one does not apply."""
 
     out: jax.Array
     filter_grad: jax.Array | None
@@ -1091,10 +1216,21 @@ def depthwise_conv2d_grad(
     _call = _wrapper.Invocation(
         _OPS["depthwise_conv2d_grad"],
         implementation,
-        input=input, filter=filter, out_grad=out_grad, bias=bias, residual=residual, out=out,
-        strides=strides, paddings=paddings, padding_algorithm=padding_algorithm,
-        dilations=dilations, groups=groups, filter_format=filter_format, precision=precision,
-        out_dtype=out_dtype, data_format=data_format,
+        input=input,
+        filter=filter,
+        out_grad=out_grad,
+        bias=bias,
+        residual=residual,
+        out=out,
+        strides=strides,
+        paddings=paddings,
+        padding_algorithm=padding_algorithm,
+        dilations=dilations,
+        groups=groups,
+        filter_format=filter_format,
+        precision=precision,
+        out_dtype=out_dtype,
+        data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -1143,11 +1279,24 @@ def conv2d_transpose(
     _call = _wrapper.Invocation(
         _OPS["conv2d_transpose"],
         implementation,
-        x=x, filter=filter, bias=bias, residual=residual, scale=scale, strides=strides,
-        paddings=paddings, output_padding=output_padding, padding_algorithm=padding_algorithm,
-        groups=groups, dilations=dilations, filter_format=filter_format,
-        fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
-        precision=precision, out_dtype=out_dtype, data_format=data_format,
+        x=x,
+        filter=filter,
+        bias=bias,
+        residual=residual,
+        scale=scale,
+        strides=strides,
+        paddings=paddings,
+        output_padding=output_padding,
+        padding_algorithm=padding_algorithm,
+        groups=groups,
+        dilations=dilations,
+        filter_format=filter_format,
+        fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta,
+        precision=precision,
+        out_dtype=out_dtype,
+        data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -1157,7 +1306,7 @@ def conv2d_transpose(
 
 
 class Conv2DTransposeGradResult(_typing.NamedTuple):
-    """The outputs of `conv2d_transpose_grad`. One that does not apply to a call is None."""
+    """The outputs of `conv2d_transpose_grad`; None where one does not apply."""
 
     out: jax.Array
     filter_grad: jax.Array | None
@@ -1204,10 +1353,21 @@ def conv2d_transpose_grad(
     _call = _wrapper.Invocation(
         _OPS["conv2d_transpose_grad"],
         implementation,
-        x=x, filter=filter, out_grad=out_grad, bias=bias, residual=residual, out=out,
-        strides=strides, paddings=paddings, output_padding=output_padding,
-        padding_algorithm=padding_algorithm, groups=groups, dilations=dilations,
-        filter_format=filter_format, precision=precision, out_dtype=out_dtype,
+        x=x,
+        filter=filter,
+        out_grad=out_grad,
+        bias=bias,
+        residual=residual,
+        out=out,
+        strides=strides,
+        paddings=paddings,
+        output_padding=output_padding,
+        padding_algorithm=padding_algorithm,
+        groups=groups,
+        dilations=dilations,
+        filter_format=filter_format,
+        precision=precision,
+        out_dtype=out_dtype,
         data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
@@ -1257,11 +1417,24 @@ def conv1d_transpose(
     _call = _wrapper.Invocation(
         _OPS["conv1d_transpose"],
         implementation,
-        x=x, filter=filter, bias=bias, residual=residual, scale=scale, strides=strides,
-        paddings=paddings, output_padding=output_padding, padding_algorithm=padding_algorithm,
-        groups=groups, dilations=dilations, filter_format=filter_format,
-        fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
-        precision=precision, out_dtype=out_dtype, data_format=data_format,
+        x=x,
+        filter=filter,
+        bias=bias,
+        residual=residual,
+        scale=scale,
+        strides=strides,
+        paddings=paddings,
+        output_padding=output_padding,
+        padding_algorithm=padding_algorithm,
+        groups=groups,
+        dilations=dilations,
+        filter_format=filter_format,
+        fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta,
+        precision=precision,
+        out_dtype=out_dtype,
+        data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -1271,7 +1444,7 @@ def conv1d_transpose(
 
 
 class Conv1DTransposeGradResult(_typing.NamedTuple):
-    """The outputs of `conv1d_transpose_grad`. One that does not apply to a call is None."""
+    """The outputs of `conv1d_transpose_grad`; None where one does not apply."""
 
     out: jax.Array
     filter_grad: jax.Array | None
@@ -1318,10 +1491,21 @@ def conv1d_transpose_grad(
     _call = _wrapper.Invocation(
         _OPS["conv1d_transpose_grad"],
         implementation,
-        x=x, filter=filter, out_grad=out_grad, bias=bias, residual=residual, out=out,
-        strides=strides, paddings=paddings, output_padding=output_padding,
-        padding_algorithm=padding_algorithm, groups=groups, dilations=dilations,
-        filter_format=filter_format, precision=precision, out_dtype=out_dtype,
+        x=x,
+        filter=filter,
+        out_grad=out_grad,
+        bias=bias,
+        residual=residual,
+        out=out,
+        strides=strides,
+        paddings=paddings,
+        output_padding=output_padding,
+        padding_algorithm=padding_algorithm,
+        groups=groups,
+        dilations=dilations,
+        filter_format=filter_format,
+        precision=precision,
+        out_dtype=out_dtype,
         data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
@@ -1371,11 +1555,24 @@ def conv3d_transpose(
     _call = _wrapper.Invocation(
         _OPS["conv3d_transpose"],
         implementation,
-        x=x, filter=filter, bias=bias, residual=residual, scale=scale, strides=strides,
-        paddings=paddings, output_padding=output_padding, padding_algorithm=padding_algorithm,
-        groups=groups, dilations=dilations, filter_format=filter_format,
-        fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
-        precision=precision, out_dtype=out_dtype, data_format=data_format,
+        x=x,
+        filter=filter,
+        bias=bias,
+        residual=residual,
+        scale=scale,
+        strides=strides,
+        paddings=paddings,
+        output_padding=output_padding,
+        padding_algorithm=padding_algorithm,
+        groups=groups,
+        dilations=dilations,
+        filter_format=filter_format,
+        fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta,
+        precision=precision,
+        out_dtype=out_dtype,
+        data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -1385,7 +1582,7 @@ def conv3d_transpose(
 
 
 class Conv3DTransposeGradResult(_typing.NamedTuple):
-    """The outputs of `conv3d_transpose_grad`. One that does not apply to a call is None."""
+    """The outputs of `conv3d_transpose_grad`; None where one does not apply."""
 
     out: jax.Array
     filter_grad: jax.Array | None
@@ -1432,10 +1629,21 @@ def conv3d_transpose_grad(
     _call = _wrapper.Invocation(
         _OPS["conv3d_transpose_grad"],
         implementation,
-        x=x, filter=filter, out_grad=out_grad, bias=bias, residual=residual, out=out,
-        strides=strides, paddings=paddings, output_padding=output_padding,
-        padding_algorithm=padding_algorithm, groups=groups, dilations=dilations,
-        filter_format=filter_format, precision=precision, out_dtype=out_dtype,
+        x=x,
+        filter=filter,
+        out_grad=out_grad,
+        bias=bias,
+        residual=residual,
+        out=out,
+        strides=strides,
+        paddings=paddings,
+        output_padding=output_padding,
+        padding_algorithm=padding_algorithm,
+        groups=groups,
+        dilations=dilations,
+        filter_format=filter_format,
+        precision=precision,
+        out_dtype=out_dtype,
         data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
@@ -1468,7 +1676,10 @@ def reorder(
     _call = _wrapper.Invocation(
         _OPS["reorder"],
         implementation,
-        x=x, data_format=data_format, out_dtype=out_dtype, channels=channels,
+        x=x,
+        data_format=data_format,
+        out_dtype=out_dtype,
+        channels=channels,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.run()
@@ -1494,7 +1705,9 @@ def shuffle_channel(
     _call = _wrapper.Invocation(
         _OPS["shuffle_channel"],
         implementation,
-        x=x, group=group, data_format=data_format,
+        x=x,
+        group=group,
+        data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.run()
@@ -1527,16 +1740,25 @@ def matmul(
     _call = _wrapper.Invocation(
         _OPS["matmul"],
         implementation,
-        x=x, y=y, bias=bias, residual=residual, scale=scale, transpose_x=transpose_x,
-        transpose_y=transpose_y, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta, precision=precision, out_dtype=out_dtype,
+        x=x,
+        y=y,
+        bias=bias,
+        residual=residual,
+        scale=scale,
+        transpose_x=transpose_x,
+        transpose_y=transpose_y,
+        fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta,
+        precision=precision,
+        out_dtype=out_dtype,
     )
     _call.run()
     return _call.outputs()[0]
 
 
 class MatmulGradResult(_typing.NamedTuple):
-    """The outputs of `matmul_grad`. One that does not apply to a call is None."""
+    """The outputs of `matmul_grad`; None where one does not apply."""
 
     out: jax.Array
     y_grad: jax.Array | None
@@ -1571,8 +1793,16 @@ def matmul_grad(
     _call = _wrapper.Invocation(
         _OPS["matmul_grad"],
         implementation,
-        x=x, y=y, out_grad=out_grad, bias=bias, residual=residual, out=out, transpose_x=transpose_x,
-        transpose_y=transpose_y, precision=precision, out_dtype=out_dtype,
+        x=x,
+        y=y,
+        out_grad=out_grad,
+        bias=bias,
+        residual=residual,
+        out=out,
+        transpose_x=transpose_x,
+        transpose_y=transpose_y,
+        precision=precision,
+        out_dtype=out_dtype,
     )
     _call.run()
     return MatmulGradResult(*_call.outputs())
@@ -1600,16 +1830,22 @@ def fc(
     _call = _wrapper.Invocation(
         _OPS["fc"],
         implementation,
-        input=input, w=w, bias=bias, in_num_col_dims=in_num_col_dims,
-        fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
-        precision=precision, out_dtype=out_dtype,
+        input=input,
+        w=w,
+        bias=bias,
+        in_num_col_dims=in_num_col_dims,
+        fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta,
+        precision=precision,
+        out_dtype=out_dtype,
     )
     _call.run()
     return _call.outputs()[0]
 
 
 class FcGradResult(_typing.NamedTuple):
-    """The outputs of `fc_grad`. One that does not apply to a call is None."""
+    """The outputs of `fc_grad`; None where one does not apply."""
 
     out: jax.Array
     w_grad: jax.Array | None
@@ -1641,15 +1877,21 @@ def fc_grad(
     _call = _wrapper.Invocation(
         _OPS["fc_grad"],
         implementation,
-        input=input, w=w, out_grad=out_grad, bias=bias, out=out, in_num_col_dims=in_num_col_dims,
-        precision=precision, out_dtype=out_dtype,
+        input=input,
+        w=w,
+        out_grad=out_grad,
+        bias=bias,
+        out=out,
+        in_num_col_dims=in_num_col_dims,
+        precision=precision,
+        out_dtype=out_dtype,
     )
     _call.run()
     return FcGradResult(*_call.outputs())
 
 
 class BatchNormResult(_typing.NamedTuple):
-    """The outputs of `batch_norm`. One that does not apply to a call is None."""
+    """The outputs of `batch_norm`; None where one does not apply."""
 
     out: jax.Array
     mean_out: jax.Array | None
@@ -1694,11 +1936,23 @@ def batch_norm(
     _call = _wrapper.Invocation(
         _OPS["batch_norm"],
         implementation,
-        x=x, mean=mean, variance=variance, scale=scale, bias=bias, residual=residual,
-        is_test=is_test, momentum=momentum, epsilon=epsilon, data_format=data_format,
-        use_global_stats=use_global_stats, fuse_with_relu=fuse_with_relu,
-        fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
-        out_dtype=out_dtype, channels=channels,
+        x=x,
+        mean=mean,
+        variance=variance,
+        scale=scale,
+        bias=bias,
+        residual=residual,
+        is_test=is_test,
+        momentum=momentum,
+        epsilon=epsilon,
+        data_format=data_format,
+        use_global_stats=use_global_stats,
+        fuse_with_relu=fuse_with_relu,
+        fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta,
+        out_dtype=out_dtype,
+        channels=channels,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -1708,7 +1962,7 @@ def batch_norm(
 
 
 class BatchNormGradResult(_typing.NamedTuple):
-    """The outputs of `batch_norm_grad`. One that does not apply to a call is None."""
+    """The outputs of `batch_norm_grad`; None where one does not apply."""
 
     out: jax.Array
     scale_grad: jax.Array | None
@@ -1758,12 +2012,27 @@ def batch_norm_grad(
     _call = _wrapper.Invocation(
         _OPS["batch_norm_grad"],
         implementation,
-        x=x, out_grad=out_grad, mean=mean, variance=variance, scale=scale, bias=bias,
-        residual=residual, out=out, saved_mean=saved_mean, saved_variance=saved_variance,
-        is_test=is_test, momentum=momentum, epsilon=epsilon, data_format=data_format,
-        use_global_stats=use_global_stats, fuse_with_relu=fuse_with_relu,
-        fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
-        out_dtype=out_dtype, channels=channels,
+        x=x,
+        out_grad=out_grad,
+        mean=mean,
+        variance=variance,
+        scale=scale,
+        bias=bias,
+        residual=residual,
+        out=out,
+        saved_mean=saved_mean,
+        saved_variance=saved_variance,
+        is_test=is_test,
+        momentum=momentum,
+        epsilon=epsilon,
+        data_format=data_format,
+        use_global_stats=use_global_stats,
+        fuse_with_relu=fuse_with_relu,
+        fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta,
+        out_dtype=out_dtype,
+        channels=channels,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -1776,7 +2045,7 @@ def batch_norm_grad(
 
 
 class GroupNormResult(_typing.NamedTuple):
-    """The outputs of `group_norm`. One that does not apply to a call is None."""
+    """The outputs of `group_norm`; None where one does not apply."""
 
     out: jax.Array
     saved_mean: jax.Array | None
@@ -1815,9 +2084,20 @@ def group_norm(
     _call = _wrapper.Invocation(
         _OPS["group_norm"],
         implementation,
-        x=x, scale=scale, bias=bias, mean=mean, variance=variance, residual=residual,
-        epsilon=epsilon, groups=groups, data_format=data_format, fuse_activation=fuse_activation,
-        fuse_alpha=fuse_alpha, fuse_beta=fuse_beta, out_dtype=out_dtype, channels=channels,
+        x=x,
+        scale=scale,
+        bias=bias,
+        mean=mean,
+        variance=variance,
+        residual=residual,
+        epsilon=epsilon,
+        groups=groups,
+        data_format=data_format,
+        fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta,
+        out_dtype=out_dtype,
+        channels=channels,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -1827,7 +2107,7 @@ def group_norm(
 
 
 class GroupNormGradResult(_typing.NamedTuple):
-    """The outputs of `group_norm_grad`. One that does not apply to a call is None."""
+    """The outputs of `group_norm_grad`; None where one does not apply."""
 
     out: jax.Array
     scale_grad: jax.Array | None
@@ -1874,10 +2154,24 @@ def group_norm_grad(
     _call = _wrapper.Invocation(
         _OPS["group_norm_grad"],
         implementation,
-        x=x, out_grad=out_grad, scale=scale, bias=bias, mean=mean, variance=variance,
-        residual=residual, out=out, saved_mean=saved_mean, saved_variance=saved_variance,
-        epsilon=epsilon, groups=groups, data_format=data_format, fuse_activation=fuse_activation,
-        fuse_alpha=fuse_alpha, fuse_beta=fuse_beta, out_dtype=out_dtype, channels=channels,
+        x=x,
+        out_grad=out_grad,
+        scale=scale,
+        bias=bias,
+        mean=mean,
+        variance=variance,
+        residual=residual,
+        out=out,
+        saved_mean=saved_mean,
+        saved_variance=saved_variance,
+        epsilon=epsilon,
+        groups=groups,
+        data_format=data_format,
+        fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta,
+        out_dtype=out_dtype,
+        channels=channels,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -1890,7 +2184,7 @@ def group_norm_grad(
 
 
 class InstanceNormResult(_typing.NamedTuple):
-    """The outputs of `instance_norm`. One that does not apply to a call is None."""
+    """The outputs of `instance_norm`; None where one does not apply."""
 
     out: jax.Array
     saved_mean: jax.Array | None
@@ -1924,9 +2218,17 @@ def instance_norm(
     _call = _wrapper.Invocation(
         _OPS["instance_norm"],
         implementation,
-        x=x, scale=scale, bias=bias, residual=residual, epsilon=epsilon, data_format=data_format,
-        fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
-        out_dtype=out_dtype, channels=channels,
+        x=x,
+        scale=scale,
+        bias=bias,
+        residual=residual,
+        epsilon=epsilon,
+        data_format=data_format,
+        fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta,
+        out_dtype=out_dtype,
+        channels=channels,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -1936,7 +2238,7 @@ def instance_norm(
 
 
 class InstanceNormGradResult(_typing.NamedTuple):
-    """The outputs of `instance_norm_grad`. One that does not apply to a call is None."""
+    """The outputs of `instance_norm_grad`; None where one does not apply."""
 
     out: jax.Array
     scale_grad: jax.Array | None
@@ -1980,10 +2282,21 @@ def instance_norm_grad(
     _call = _wrapper.Invocation(
         _OPS["instance_norm_grad"],
         implementation,
-        x=x, out_grad=out_grad, scale=scale, bias=bias, residual=residual, out=out,
-        saved_mean=saved_mean, saved_variance=saved_variance, epsilon=epsilon,
-        data_format=data_format, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta, out_dtype=out_dtype, channels=channels,
+        x=x,
+        out_grad=out_grad,
+        scale=scale,
+        bias=bias,
+        residual=residual,
+        out=out,
+        saved_mean=saved_mean,
+        saved_variance=saved_variance,
+        epsilon=epsilon,
+        data_format=data_format,
+        fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta,
+        out_dtype=out_dtype,
+        channels=channels,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -1996,7 +2309,7 @@ def instance_norm_grad(
 
 
 class LayerNormResult(_typing.NamedTuple):
-    """The outputs of `layer_norm`. One that does not apply to a call is None."""
+    """The outputs of `layer_norm`; None where one does not apply."""
 
     out: jax.Array
     mean: jax.Array | None
@@ -2023,7 +2336,11 @@ def layer_norm(
     _call = _wrapper.Invocation(
         _OPS["layer_norm"],
         implementation,
-        x=x, scale=scale, bias=bias, epsilon=epsilon, begin_norm_axis=begin_norm_axis,
+        x=x,
+        scale=scale,
+        bias=bias,
+        epsilon=epsilon,
+        begin_norm_axis=begin_norm_axis,
         out_dtype=out_dtype,
     )
     _call.run()
@@ -2031,7 +2348,7 @@ def layer_norm(
 
 
 class LayerNormGradResult(_typing.NamedTuple):
-    """The outputs of `layer_norm_grad`. One that does not apply to a call is None."""
+    """The outputs of `layer_norm_grad`; None where one does not apply."""
 
     out: jax.Array
     scale_grad: jax.Array | None
@@ -2064,15 +2381,23 @@ def layer_norm_grad(
     _call = _wrapper.Invocation(
         _OPS["layer_norm_grad"],
         implementation,
-        x=x, out_grad=out_grad, scale=scale, bias=bias, out=out, mean=mean, variance=variance,
-        epsilon=epsilon, begin_norm_axis=begin_norm_axis, out_dtype=out_dtype,
+        x=x,
+        out_grad=out_grad,
+        scale=scale,
+        bias=bias,
+        out=out,
+        mean=mean,
+        variance=variance,
+        epsilon=epsilon,
+        begin_norm_axis=begin_norm_axis,
+        out_dtype=out_dtype,
     )
     _call.run()
     return LayerNormGradResult(*_call.outputs())
 
 
 class RmsNormResult(_typing.NamedTuple):
-    """The outputs of `rms_norm`. One that does not apply to a call is None."""
+    """The outputs of `rms_norm`; None where one does not apply."""
 
     out: jax.Array
     inverse_rms: jax.Array | None
@@ -2096,14 +2421,18 @@ def rms_norm(
     _call = _wrapper.Invocation(
         _OPS["rms_norm"],
         implementation,
-        x=x, scale=scale, epsilon=epsilon, begin_norm_axis=begin_norm_axis, out_dtype=out_dtype,
+        x=x,
+        scale=scale,
+        epsilon=epsilon,
+        begin_norm_axis=begin_norm_axis,
+        out_dtype=out_dtype,
     )
     _call.run()
     return RmsNormResult(*_call.outputs())
 
 
 class RmsNormGradResult(_typing.NamedTuple):
-    """The outputs of `rms_norm_grad`. One that does not apply to a call is None."""
+    """The outputs of `rms_norm_grad`; None where one does not apply."""
 
     out: jax.Array
     scale_grad: jax.Array | None
@@ -2133,8 +2462,14 @@ def rms_norm_grad(
     _call = _wrapper.Invocation(
         _OPS["rms_norm_grad"],
         implementation,
-        x=x, out_grad=out_grad, scale=scale, out=out, inverse_rms=inverse_rms, epsilon=epsilon,
-        begin_norm_axis=begin_norm_axis, out_dtype=out_dtype,
+        x=x,
+        out_grad=out_grad,
+        scale=scale,
+        out=out,
+        inverse_rms=inverse_rms,
+        epsilon=epsilon,
+        begin_norm_axis=begin_norm_axis,
+        out_dtype=out_dtype,
     )
     _call.run()
     return RmsNormGradResult(*_call.outputs())
@@ -2162,7 +2497,12 @@ def lrn(
     _call = _wrapper.Invocation(
         _OPS["lrn"],
         implementation,
-        x=x, n=n, k=k, alpha=alpha, beta=beta, data_format=data_format,
+        x=x,
+        n=n,
+        k=k,
+        alpha=alpha,
+        beta=beta,
+        data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.run()
@@ -2193,7 +2533,14 @@ def lrn_grad(
     _call = _wrapper.Invocation(
         _OPS["lrn_grad"],
         implementation,
-        x=x, out_grad=out_grad, out=out, n=n, k=k, alpha=alpha, beta=beta, data_format=data_format,
+        x=x,
+        out_grad=out_grad,
+        out=out,
+        n=n,
+        k=k,
+        alpha=alpha,
+        beta=beta,
+        data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -2230,9 +2577,16 @@ def pool2d(
     _call = _wrapper.Invocation(
         _OPS["pool2d"],
         implementation,
-        x=x, kernel_size=kernel_size, strides=strides, paddings=paddings, ceil_mode=ceil_mode,
-        exclusive=exclusive, pooling_type=pooling_type, global_pooling=global_pooling,
-        padding_algorithm=padding_algorithm, data_format=data_format,
+        x=x,
+        kernel_size=kernel_size,
+        strides=strides,
+        paddings=paddings,
+        ceil_mode=ceil_mode,
+        exclusive=exclusive,
+        pooling_type=pooling_type,
+        global_pooling=global_pooling,
+        padding_algorithm=padding_algorithm,
+        data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.run()
@@ -2267,9 +2621,18 @@ def pool2d_grad(
     _call = _wrapper.Invocation(
         _OPS["pool2d_grad"],
         implementation,
-        x=x, out_grad=out_grad, out=out, kernel_size=kernel_size, strides=strides,
-        paddings=paddings, ceil_mode=ceil_mode, exclusive=exclusive, pooling_type=pooling_type,
-        global_pooling=global_pooling, padding_algorithm=padding_algorithm, data_format=data_format,
+        x=x,
+        out_grad=out_grad,
+        out=out,
+        kernel_size=kernel_size,
+        strides=strides,
+        paddings=paddings,
+        ceil_mode=ceil_mode,
+        exclusive=exclusive,
+        pooling_type=pooling_type,
+        global_pooling=global_pooling,
+        padding_algorithm=padding_algorithm,
+        data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -2306,9 +2669,16 @@ def pool1d(
     _call = _wrapper.Invocation(
         _OPS["pool1d"],
         implementation,
-        x=x, kernel_size=kernel_size, strides=strides, paddings=paddings, ceil_mode=ceil_mode,
-        exclusive=exclusive, pooling_type=pooling_type, global_pooling=global_pooling,
-        padding_algorithm=padding_algorithm, data_format=data_format,
+        x=x,
+        kernel_size=kernel_size,
+        strides=strides,
+        paddings=paddings,
+        ceil_mode=ceil_mode,
+        exclusive=exclusive,
+        pooling_type=pooling_type,
+        global_pooling=global_pooling,
+        padding_algorithm=padding_algorithm,
+        data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.run()
@@ -2343,9 +2713,18 @@ def pool1d_grad(
     _call = _wrapper.Invocation(
         _OPS["pool1d_grad"],
         implementation,
-        x=x, out_grad=out_grad, out=out, kernel_size=kernel_size, strides=strides,
-        paddings=paddings, ceil_mode=ceil_mode, exclusive=exclusive, pooling_type=pooling_type,
-        global_pooling=global_pooling, padding_algorithm=padding_algorithm, data_format=data_format,
+        x=x,
+        out_grad=out_grad,
+        out=out,
+        kernel_size=kernel_size,
+        strides=strides,
+        paddings=paddings,
+        ceil_mode=ceil_mode,
+        exclusive=exclusive,
+        pooling_type=pooling_type,
+        global_pooling=global_pooling,
+        padding_algorithm=padding_algorithm,
+        data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -2382,9 +2761,16 @@ def pool3d(
     _call = _wrapper.Invocation(
         _OPS["pool3d"],
         implementation,
-        x=x, kernel_size=kernel_size, strides=strides, paddings=paddings, ceil_mode=ceil_mode,
-        exclusive=exclusive, pooling_type=pooling_type, global_pooling=global_pooling,
-        padding_algorithm=padding_algorithm, data_format=data_format,
+        x=x,
+        kernel_size=kernel_size,
+        strides=strides,
+        paddings=paddings,
+        ceil_mode=ceil_mode,
+        exclusive=exclusive,
+        pooling_type=pooling_type,
+        global_pooling=global_pooling,
+        padding_algorithm=padding_algorithm,
+        data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.run()
@@ -2419,9 +2805,18 @@ def pool3d_grad(
     _call = _wrapper.Invocation(
         _OPS["pool3d_grad"],
         implementation,
-        x=x, out_grad=out_grad, out=out, kernel_size=kernel_size, strides=strides,
-        paddings=paddings, ceil_mode=ceil_mode, exclusive=exclusive, pooling_type=pooling_type,
-        global_pooling=global_pooling, padding_algorithm=padding_algorithm, data_format=data_format,
+        x=x,
+        out_grad=out_grad,
+        out=out,
+        kernel_size=kernel_size,
+        strides=strides,
+        paddings=paddings,
+        ceil_mode=ceil_mode,
+        exclusive=exclusive,
+        pooling_type=pooling_type,
+        global_pooling=global_pooling,
+        padding_algorithm=padding_algorithm,
+        data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -2451,7 +2846,10 @@ def adaptive_pool2d(
     _call = _wrapper.Invocation(
         _OPS["adaptive_pool2d"],
         implementation,
-        x=x, output_size=output_size, pooling_type=pooling_type, data_format=data_format,
+        x=x,
+        output_size=output_size,
+        pooling_type=pooling_type,
+        data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.run()
@@ -2480,7 +2878,11 @@ def adaptive_pool2d_grad(
     _call = _wrapper.Invocation(
         _OPS["adaptive_pool2d_grad"],
         implementation,
-        x=x, out_grad=out_grad, out=out, output_size=output_size, pooling_type=pooling_type,
+        x=x,
+        out_grad=out_grad,
+        out=out,
+        output_size=output_size,
+        pooling_type=pooling_type,
         data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
@@ -2511,7 +2913,10 @@ def adaptive_pool1d(
     _call = _wrapper.Invocation(
         _OPS["adaptive_pool1d"],
         implementation,
-        x=x, output_size=output_size, pooling_type=pooling_type, data_format=data_format,
+        x=x,
+        output_size=output_size,
+        pooling_type=pooling_type,
+        data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.run()
@@ -2540,7 +2945,11 @@ def adaptive_pool1d_grad(
     _call = _wrapper.Invocation(
         _OPS["adaptive_pool1d_grad"],
         implementation,
-        x=x, out_grad=out_grad, out=out, output_size=output_size, pooling_type=pooling_type,
+        x=x,
+        out_grad=out_grad,
+        out=out,
+        output_size=output_size,
+        pooling_type=pooling_type,
         data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
@@ -2571,7 +2980,10 @@ def adaptive_pool3d(
     _call = _wrapper.Invocation(
         _OPS["adaptive_pool3d"],
         implementation,
-        x=x, output_size=output_size, pooling_type=pooling_type, data_format=data_format,
+        x=x,
+        output_size=output_size,
+        pooling_type=pooling_type,
+        data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.run()
@@ -2600,7 +3012,11 @@ def adaptive_pool3d_grad(
     _call = _wrapper.Invocation(
         _OPS["adaptive_pool3d_grad"],
         implementation,
-        x=x, out_grad=out_grad, out=out, output_size=output_size, pooling_type=pooling_type,
+        x=x,
+        out_grad=out_grad,
+        out=out,
+        output_size=output_size,
+        pooling_type=pooling_type,
         data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
@@ -2630,7 +3046,11 @@ def quantize(
     _call = _wrapper.Invocation(
         _OPS["quantize"],
         implementation,
-        x=x, scale=scale, zero_point=zero_point, axis=axis, out_dtype=out_dtype,
+        x=x,
+        scale=scale,
+        zero_point=zero_point,
+        axis=axis,
+        out_dtype=out_dtype,
     )
     _call.run()
     return _call.outputs()[0]
@@ -2653,7 +3073,11 @@ def dequantize(
     _call = _wrapper.Invocation(
         _OPS["dequantize"],
         implementation,
-        x=x, scale=scale, zero_point=zero_point, axis=axis, out_dtype=out_dtype,
+        x=x,
+        scale=scale,
+        zero_point=zero_point,
+        axis=axis,
+        out_dtype=out_dtype,
     )
     _call.run()
     return _call.outputs()[0]
@@ -2679,8 +3103,13 @@ def requantize(
     _call = _wrapper.Invocation(
         _OPS["requantize"],
         implementation,
-        x=x, scale=scale, out_scale=out_scale, zero_point=zero_point, out_zero_point=out_zero_point,
-        axis=axis, out_dtype=out_dtype,
+        x=x,
+        scale=scale,
+        out_scale=out_scale,
+        zero_point=zero_point,
+        out_zero_point=out_zero_point,
+        axis=axis,
+        out_dtype=out_dtype,
     )
     _call.run()
     return _call.outputs()[0]
@@ -2725,12 +3154,27 @@ def quantized_conv2d(
     _call = _wrapper.Invocation(
         _OPS["quantized_conv2d"],
         implementation,
-        input=input, filter=filter, input_scale=input_scale, filter_scale=filter_scale, bias=bias,
-        residual=residual, input_zero_point=input_zero_point, filter_zero_point=filter_zero_point,
-        out_scale=out_scale, out_zero_point=out_zero_point, strides=strides, paddings=paddings,
-        padding_algorithm=padding_algorithm, dilations=dilations, groups=groups,
-        filter_format=filter_format, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta, out_dtype=out_dtype, data_format=data_format,
+        input=input,
+        filter=filter,
+        input_scale=input_scale,
+        filter_scale=filter_scale,
+        bias=bias,
+        residual=residual,
+        input_zero_point=input_zero_point,
+        filter_zero_point=filter_zero_point,
+        out_scale=out_scale,
+        out_zero_point=out_zero_point,
+        strides=strides,
+        paddings=paddings,
+        padding_algorithm=padding_algorithm,
+        dilations=dilations,
+        groups=groups,
+        filter_format=filter_format,
+        fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta,
+        out_dtype=out_dtype,
+        data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -2778,12 +3222,27 @@ def quantized_conv1d(
     _call = _wrapper.Invocation(
         _OPS["quantized_conv1d"],
         implementation,
-        input=input, filter=filter, input_scale=input_scale, filter_scale=filter_scale, bias=bias,
-        residual=residual, input_zero_point=input_zero_point, filter_zero_point=filter_zero_point,
-        out_scale=out_scale, out_zero_point=out_zero_point, strides=strides, paddings=paddings,
-        padding_algorithm=padding_algorithm, dilations=dilations, groups=groups,
-        filter_format=filter_format, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta, out_dtype=out_dtype, data_format=data_format,
+        input=input,
+        filter=filter,
+        input_scale=input_scale,
+        filter_scale=filter_scale,
+        bias=bias,
+        residual=residual,
+        input_zero_point=input_zero_point,
+        filter_zero_point=filter_zero_point,
+        out_scale=out_scale,
+        out_zero_point=out_zero_point,
+        strides=strides,
+        paddings=paddings,
+        padding_algorithm=padding_algorithm,
+        dilations=dilations,
+        groups=groups,
+        filter_format=filter_format,
+        fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta,
+        out_dtype=out_dtype,
+        data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -2831,12 +3290,27 @@ def quantized_conv3d(
     _call = _wrapper.Invocation(
         _OPS["quantized_conv3d"],
         implementation,
-        input=input, filter=filter, input_scale=input_scale, filter_scale=filter_scale, bias=bias,
-        residual=residual, input_zero_point=input_zero_point, filter_zero_point=filter_zero_point,
-        out_scale=out_scale, out_zero_point=out_zero_point, strides=strides, paddings=paddings,
-        padding_algorithm=padding_algorithm, dilations=dilations, groups=groups,
-        filter_format=filter_format, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta, out_dtype=out_dtype, data_format=data_format,
+        input=input,
+        filter=filter,
+        input_scale=input_scale,
+        filter_scale=filter_scale,
+        bias=bias,
+        residual=residual,
+        input_zero_point=input_zero_point,
+        filter_zero_point=filter_zero_point,
+        out_scale=out_scale,
+        out_zero_point=out_zero_point,
+        strides=strides,
+        paddings=paddings,
+        padding_algorithm=padding_algorithm,
+        dilations=dilations,
+        groups=groups,
+        filter_format=filter_format,
+        fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta,
+        out_dtype=out_dtype,
+        data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -2882,12 +3356,28 @@ def quantized_conv2d_transpose(
     _call = _wrapper.Invocation(
         _OPS["quantized_conv2d_transpose"],
         implementation,
-        input=input, filter=filter, input_scale=input_scale, filter_scale=filter_scale, bias=bias,
-        residual=residual, input_zero_point=input_zero_point, filter_zero_point=filter_zero_point,
-        out_scale=out_scale, out_zero_point=out_zero_point, strides=strides, paddings=paddings,
-        output_padding=output_padding, padding_algorithm=padding_algorithm, groups=groups,
-        dilations=dilations, filter_format=filter_format, fuse_activation=fuse_activation,
-        fuse_alpha=fuse_alpha, fuse_beta=fuse_beta, out_dtype=out_dtype, data_format=data_format,
+        input=input,
+        filter=filter,
+        input_scale=input_scale,
+        filter_scale=filter_scale,
+        bias=bias,
+        residual=residual,
+        input_zero_point=input_zero_point,
+        filter_zero_point=filter_zero_point,
+        out_scale=out_scale,
+        out_zero_point=out_zero_point,
+        strides=strides,
+        paddings=paddings,
+        output_padding=output_padding,
+        padding_algorithm=padding_algorithm,
+        groups=groups,
+        dilations=dilations,
+        filter_format=filter_format,
+        fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta,
+        out_dtype=out_dtype,
+        data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -2933,12 +3423,28 @@ def quantized_conv1d_transpose(
     _call = _wrapper.Invocation(
         _OPS["quantized_conv1d_transpose"],
         implementation,
-        input=input, filter=filter, input_scale=input_scale, filter_scale=filter_scale, bias=bias,
-        residual=residual, input_zero_point=input_zero_point, filter_zero_point=filter_zero_point,
-        out_scale=out_scale, out_zero_point=out_zero_point, strides=strides, paddings=paddings,
-        output_padding=output_padding, padding_algorithm=padding_algorithm, groups=groups,
-        dilations=dilations, filter_format=filter_format, fuse_activation=fuse_activation,
-        fuse_alpha=fuse_alpha, fuse_beta=fuse_beta, out_dtype=out_dtype, data_format=data_format,
+        input=input,
+        filter=filter,
+        input_scale=input_scale,
+        filter_scale=filter_scale,
+        bias=bias,
+        residual=residual,
+        input_zero_point=input_zero_point,
+        filter_zero_point=filter_zero_point,
+        out_scale=out_scale,
+        out_zero_point=out_zero_point,
+        strides=strides,
+        paddings=paddings,
+        output_padding=output_padding,
+        padding_algorithm=padding_algorithm,
+        groups=groups,
+        dilations=dilations,
+        filter_format=filter_format,
+        fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta,
+        out_dtype=out_dtype,
+        data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -2984,12 +3490,28 @@ def quantized_conv3d_transpose(
     _call = _wrapper.Invocation(
         _OPS["quantized_conv3d_transpose"],
         implementation,
-        input=input, filter=filter, input_scale=input_scale, filter_scale=filter_scale, bias=bias,
-        residual=residual, input_zero_point=input_zero_point, filter_zero_point=filter_zero_point,
-        out_scale=out_scale, out_zero_point=out_zero_point, strides=strides, paddings=paddings,
-        output_padding=output_padding, padding_algorithm=padding_algorithm, groups=groups,
-        dilations=dilations, filter_format=filter_format, fuse_activation=fuse_activation,
-        fuse_alpha=fuse_alpha, fuse_beta=fuse_beta, out_dtype=out_dtype, data_format=data_format,
+        input=input,
+        filter=filter,
+        input_scale=input_scale,
+        filter_scale=filter_scale,
+        bias=bias,
+        residual=residual,
+        input_zero_point=input_zero_point,
+        filter_zero_point=filter_zero_point,
+        out_scale=out_scale,
+        out_zero_point=out_zero_point,
+        strides=strides,
+        paddings=paddings,
+        output_padding=output_padding,
+        padding_algorithm=padding_algorithm,
+        groups=groups,
+        dilations=dilations,
+        filter_format=filter_format,
+        fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta,
+        out_dtype=out_dtype,
+        data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -3026,10 +3548,21 @@ def quantized_matmul(
     _call = _wrapper.Invocation(
         _OPS["quantized_matmul"],
         implementation,
-        x=x, y=y, x_scale=x_scale, y_scale=y_scale, bias=bias, residual=residual,
-        x_zero_point=x_zero_point, y_zero_point=y_zero_point, out_scale=out_scale,
-        out_zero_point=out_zero_point, transpose_y=transpose_y, fuse_activation=fuse_activation,
-        fuse_alpha=fuse_alpha, fuse_beta=fuse_beta, out_dtype=out_dtype,
+        x=x,
+        y=y,
+        x_scale=x_scale,
+        y_scale=y_scale,
+        bias=bias,
+        residual=residual,
+        x_zero_point=x_zero_point,
+        y_zero_point=y_zero_point,
+        out_scale=out_scale,
+        out_zero_point=out_zero_point,
+        transpose_y=transpose_y,
+        fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta,
+        out_dtype=out_dtype,
     )
     _call.run()
     return _call.outputs()[0]
@@ -3059,8 +3592,13 @@ def bilinear_interp(
     _call = _wrapper.Invocation(
         _OPS["bilinear_interp"],
         implementation,
-        x=x, out_h=out_h, out_w=out_w, scale=scale, align_corners=align_corners,
-        align_mode=align_mode, data_format=data_format,
+        x=x,
+        out_h=out_h,
+        out_w=out_w,
+        scale=scale,
+        align_corners=align_corners,
+        align_mode=align_mode,
+        data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.run()
@@ -3092,8 +3630,15 @@ def bilinear_interp_grad(
     _call = _wrapper.Invocation(
         _OPS["bilinear_interp_grad"],
         implementation,
-        x=x, out_grad=out_grad, out=out, out_h=out_h, out_w=out_w, scale=scale,
-        align_corners=align_corners, align_mode=align_mode, data_format=data_format,
+        x=x,
+        out_grad=out_grad,
+        out=out,
+        out_h=out_h,
+        out_w=out_w,
+        scale=scale,
+        align_corners=align_corners,
+        align_mode=align_mode,
+        data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -3126,7 +3671,11 @@ def nearest_interp(
     _call = _wrapper.Invocation(
         _OPS["nearest_interp"],
         implementation,
-        x=x, out_h=out_h, out_w=out_w, scale=scale, align_corners=align_corners,
+        x=x,
+        out_h=out_h,
+        out_w=out_w,
+        scale=scale,
+        align_corners=align_corners,
         data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
@@ -3158,8 +3707,14 @@ def nearest_interp_grad(
     _call = _wrapper.Invocation(
         _OPS["nearest_interp_grad"],
         implementation,
-        x=x, out_grad=out_grad, out=out, out_h=out_h, out_w=out_w, scale=scale,
-        align_corners=align_corners, data_format=data_format,
+        x=x,
+        out_grad=out_grad,
+        out=out,
+        out_h=out_h,
+        out_w=out_w,
+        scale=scale,
+        align_corners=align_corners,
+        data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -3170,7 +3725,7 @@ def nearest_interp_grad(
 
 
 class LstmResult(_typing.NamedTuple):
-    """The outputs of `lstm`. One that does not apply to a call is None."""
+    """The outputs of `lstm`; None where one does not apply."""
 
     out: jax.Array
     final_h: jax.Array | None
@@ -3205,16 +3760,23 @@ def lstm(
     _call = _wrapper.Invocation(
         _OPS["lstm"],
         implementation,
-        x=x, weight_ih=weight_ih, weight_hh=weight_hh, bias_ih=bias_ih, bias_hh=bias_hh,
-        weight_ih_stacked=weight_ih_stacked, initial_h=initial_h, initial_c=initial_c,
-        sequence_length=sequence_length, time_major=time_major,
+        x=x,
+        weight_ih=weight_ih,
+        weight_hh=weight_hh,
+        bias_ih=bias_ih,
+        bias_hh=bias_hh,
+        weight_ih_stacked=weight_ih_stacked,
+        initial_h=initial_h,
+        initial_c=initial_c,
+        sequence_length=sequence_length,
+        time_major=time_major,
     )
     _call.run()
     return LstmResult(*_call.outputs())
 
 
 class GruResult(_typing.NamedTuple):
-    """The outputs of `gru`. One that does not apply to a call is None."""
+    """The outputs of `gru`; None where one does not apply."""
 
     out: jax.Array
     final_h: jax.Array | None
@@ -3243,8 +3805,14 @@ def gru(
     _call = _wrapper.Invocation(
         _OPS["gru"],
         implementation,
-        x=x, weight_ih=weight_ih, weight_hh=weight_hh, bias_ih=bias_ih, bias_hh=bias_hh,
-        weight_ih_stacked=weight_ih_stacked, initial_h=initial_h, sequence_length=sequence_length,
+        x=x,
+        weight_ih=weight_ih,
+        weight_hh=weight_hh,
+        bias_ih=bias_ih,
+        bias_hh=bias_hh,
+        weight_ih_stacked=weight_ih_stacked,
+        initial_h=initial_h,
+        sequence_length=sequence_length,
         time_major=time_major,
     )
     _call.run()
@@ -3260,12 +3828,14 @@ def softmax(
 ) -> jax.Array:
     """`exp(x)` divided by its sum along `axis`.
 
-    Implementations, in order of preference: halide.softmax.forward, xla.
+    Implementations, in order of preference: halide.softmax.forward, onednn.softmax.forward,
+    xla.
     """
     _call = _wrapper.Invocation(
         _OPS["softmax"],
         implementation,
-        x=x, axis=axis,
+        x=x,
+        axis=axis,
     )
     _call.run()
     return _call.outputs()[0]
@@ -3287,7 +3857,10 @@ def softmax_grad(
     _call = _wrapper.Invocation(
         _OPS["softmax_grad"],
         implementation,
-        x=x, out_grad=out_grad, out=out, axis=axis,
+        x=x,
+        out_grad=out_grad,
+        out=out,
+        axis=axis,
     )
     _call.run()
     return _call.outputs()[0]
@@ -3307,7 +3880,8 @@ def log_softmax(
     _call = _wrapper.Invocation(
         _OPS["log_softmax"],
         implementation,
-        x=x, axis=axis,
+        x=x,
+        axis=axis,
     )
     _call.run()
     return _call.outputs()[0]
@@ -3329,7 +3903,10 @@ def log_softmax_grad(
     _call = _wrapper.Invocation(
         _OPS["log_softmax_grad"],
         implementation,
-        x=x, out_grad=out_grad, out=out, axis=axis,
+        x=x,
+        out_grad=out_grad,
+        out=out,
+        axis=axis,
     )
     _call.run()
     return _call.outputs()[0]
@@ -3357,14 +3934,19 @@ def scaled_dot_product_attention(
     _call = _wrapper.Invocation(
         _OPS["scaled_dot_product_attention"],
         implementation,
-        query=query, key=key, value=value, mask=mask, scale=scale, is_causal=is_causal,
+        query=query,
+        key=key,
+        value=value,
+        mask=mask,
+        scale=scale,
+        is_causal=is_causal,
     )
     _call.run()
     return _call.outputs()[0]
 
 
 class ScaledDotProductAttentionGradResult(_typing.NamedTuple):
-    """The outputs of `scaled_dot_product_attention_grad`. One that does not apply to a call is None."""
+    """The outputs of `scaled_dot_product_attention_grad`; None where one does not apply."""
 
     out: jax.Array
     key_grad: jax.Array | None
@@ -3396,7 +3978,13 @@ def scaled_dot_product_attention_grad(
     _call = _wrapper.Invocation(
         _OPS["scaled_dot_product_attention_grad"],
         implementation,
-        query=query, key=key, value=value, out_grad=out_grad, mask=mask, out=out, scale=scale,
+        query=query,
+        key=key,
+        value=value,
+        out_grad=out_grad,
+        mask=mask,
+        out=out,
+        scale=scale,
         is_causal=is_causal,
     )
     _call.run()

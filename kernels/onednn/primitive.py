@@ -49,6 +49,8 @@ def add(plan: Plan, name: str, attributes: Attributes | None = None, /, **values
     inference or backward.
     """
     attributes = attributes or Attributes()
+    is_flat_group = name.startswith("group_normalization") and values["src"].ndim < 3
+    plan.require(not is_flat_group, "oneDNN's group norm overruns a tensor without spatial axes")
     parameters = [each.removesuffix("_desc") for each in _signature(name)["parameters"]]
     roles = api.tables()["roles"]
     if unknown := [key for key in values if key not in parameters and key not in roles]:

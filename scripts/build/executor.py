@@ -11,6 +11,7 @@ import halide as hl
 from kernels.targets import host_targets
 
 from . import LIBRARY, ROOT, WORK
+from .onednn import SHARED_LIBRARY
 from .tools import building, compiler, fingerprint, is_current
 
 EXECUTOR = LIBRARY / "libjax_bridge.so"
@@ -39,7 +40,7 @@ def build(onednn: Path) -> None:
         compiler(
             *("-std=c++17", "-O2", "-Wall", "-shared", "-fPIC", "-fvisibility=hidden", "-pthread"),
             *(f"-isystem{prefix / 'include'}" for prefix in includes),
-            *(_SOURCE / "executor.cc", runtime, LIBRARY / "libdnnl.so.3", "-ldl", "-o", draft),
+            *(_SOURCE / "executor.cc", runtime, SHARED_LIBRARY, "-ldl", "-o", draft),
             f"-Wl,-rpath,$ORIGIN,-soname,{EXECUTOR.name}",
         )
         _write_declarations(onednn)

@@ -10,6 +10,8 @@ from . import LIBRARY, WORK
 from .tools import building, fingerprint, is_current, run
 
 PACKAGE = "onednn ==3.13.4 threadpool_*"
+#: Paddle, for one, loads another oneDNN under the usual name.
+SHARED_LIBRARY = LIBRARY / "libdnnl-jax-bridge.so.3"
 #: conda-forge's oneDNN needs a newer libstdc++ than many systems have. Under its own name,
 #: that copy loads beside the system's.
 PRIVATE_CXX = "libstdc++-jax-bridge.so.6"
@@ -19,17 +21,17 @@ def provide() -> Path:
     """Returns oneDNN's installation prefix: `JAX_BRIDGE_ONEDNN`, or a fetched one."""
     named = os.environ.get("JAX_BRIDGE_ONEDNN")
     prefix = Path(named).resolve() if named else WORK / "onednn"
-    output = LIBRARY / "libdnnl.so.3"
     digest = fingerprint([Path(__file__)], str(prefix))
-    if is_current(output, digest) and prefix.exists():
+    if is_current(SHARED_LIBRARY, digest) and prefix.exists():
         return prefix
     if not named:
         asyncio.run(_fetch(prefix))
     config = (prefix / "include/oneapi/dnnl/dnnl_config.h").read_text()
     if "DNNL_CPU_THREADING_RUNTIME DNNL_RUNTIME_THREADPOOL" not in config:
         raise RuntimeError(f"the oneDNN in {prefix} was not built with DNNL_CPU_RUNTIME=THREADPOOL")
-    with building(output, digest) as draft:
+    with building(SHARED_LIBRARY, digest) as draft:
         shutil.copy(next(prefix.glob("lib*/libdnnl.so.3")), draft)
+        run("patchelf", "--set-soname", SHARED_LIBRARY.name, draft)
         if (cxx := prefix / "lib/libstdc++.so.6").exists():
             run("strip", "-o", LIBRARY / PRIVATE_CXX, cxx)
             run("patchelf", "--set-soname", PRIVATE_CXX, LIBRARY / PRIVATE_CXX)

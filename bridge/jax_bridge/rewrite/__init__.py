@@ -1,7 +1,7 @@
 """Rewrites a JAX program to fused ops.
 
-`graph` flattens a jaxpr. `passes` runs the matchers (`norm`, `convolution`, `dot`, `pooling`),
-each of which proposes a `fusion` that `epilogue` extends. `emit` turns the graph back into JAX.
+`flatten` reads a jaxpr into a `graph`. `passes` runs the matchers (`convolution`, `norm` and so
+on), each of which proposes a `fusion` that `epilogue` extends. `emit` runs the graph as JAX.
 """
 
 from .entry import accelerate

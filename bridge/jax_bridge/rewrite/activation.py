@@ -61,9 +61,9 @@ def steps(result: Value, inputs: Sequence[Value]) -> set[Node]:
     return nodes
 
 
-def is_private(x: Value, inside: set[Node], results: Sequence[Value]) -> bool:
-    """Whether `x`, and all that `inside` computes other than `results`, is read only there."""
-    values = [x, *(each for node in inside for each in node.outputs if each not in results)]
+def is_private(inputs: Sequence[Value], inside: set[Node], results: Sequence[Value]) -> bool:
+    """Whether `inputs`, and what `inside` computes other than `results`, are read only there."""
+    values = [*inputs, *(each for node in inside for each in node.outputs if each not in results)]
     return all(user in inside for value in values for user in value.users)
 
 
@@ -108,11 +108,8 @@ def is_derivative(found: Fused, result: Value, x: Value, change: Value) -> bool:
 @functools.lru_cache(1024)
 def _search(program: Program, generation: int) -> Fused | None:
     """The op with the same values as a program. Its attributes are tried from the literals."""
-    if (
-        (form := normal_form.of(program)) is None
-        or (len(form.pieces) == 1
-        and not form.functions
-        and _is_affine(form))
+    if (form := normal_form.of(program)) is None or (
+        len(form.pieces) == 1 and not form.functions and _is_affine(form)
     ):
         return None
     numbers = [*program.literals, *form.breaks, *(c for piece in form.pieces for _, c in piece)]
@@ -137,10 +134,8 @@ def _tidy(number: float) -> float:
 def _variants(op: Op, form: normal_form.Form, guesses: Sequence[float]) -> Iterator[Fused]:
     default = _spec_value(activations.bind(op))
     usual = default and normal_form.of(default)
-    if (
-        not usual
-        or (usual.functions != form.functions
-        and not any(a.type == "bool" for a in op.spec.attributes))
+    if not usual or (
+        usual.functions != form.functions and not any(a.type == "bool" for a in op.spec.attributes)
     ):
         return
     choices = {

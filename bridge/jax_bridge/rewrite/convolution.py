@@ -11,7 +11,7 @@ from jax import lax
 from ..layout import Uninitialized
 from ..op import BUILTIN
 from . import graph
-from .fusion import Fusion, View, paddings, precision_of, require, require_floats
+from .fusion import Fusion, View, out_dtype_of, paddings, precision_of, require
 from .graph import Node, Value, computed, reshaped, transposed
 
 _SPATIAL = {1: "W", 2: "HW", 3: "DHW"}
@@ -45,7 +45,7 @@ class _Conv:
 
     def fusion(self, suffix: str, tensors: dict[str, Value], **attributes: Any) -> Fusion:
         op = BUILTIN[f"conv{len(self.low)}d{suffix}"]
-        attributes["precision"] = precision_of(self.node)
+        attributes |= {"precision": precision_of(self.node), "out_dtype": out_dtype_of(self.node)}
         view = View.channels_last(self.out.shape, _last(self.out_axes))
         return Fusion(op, tensors, attributes, self.node.origin, self.out, view, self.out_axes[1])
 
@@ -53,7 +53,7 @@ class _Conv:
 def match(node: Node) -> Fusion:
     """The op for a convolution, with any zero padding before it taken in."""
     params = node.params
-    require_floats(*node.inputs, *node.outputs)
+    widens = bool(out_dtype_of(node))
     require(len(params["padding"]) in _SPATIAL, "kernels take one to three spatial axes")
     low, high = zip(*params["padding"], strict=True)
     spread = tuple(map(int, params["lhs_dilation"]))
@@ -65,6 +65,7 @@ def match(node: Node) -> Fusion:
     ):
         conv = _spread_out(conv)
     if _is_filter_gradient(conv):
+        require(not widens, "a filter's gradient has the type of its operands")
         return _filter_gradient(conv)
     if max(conv.spread) > 1 or (max(conv.strides) == 1 and _unflipped(conv.rhs, conv.rhs_axes[2:])):
         return _transposed(conv)

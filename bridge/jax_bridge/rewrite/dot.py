@@ -4,14 +4,14 @@ import math
 from collections.abc import Sequence
 
 from ..op import BUILTIN
-from .fusion import Fusion, View, precision_of, require, require_floats
+from .fusion import Fusion, View, out_dtype_of, precision_of, require
 from .graph import Node, Value, reshaped
 
 
 def match(node: Node) -> Fusion:
     """The op for a product of two tensors that are matrices up to a reshape."""
     (x, y), (out,) = node.inputs, node.outputs
-    require_floats(x, y, out)
+    out_dtype = out_dtype_of(node)
     (x_summed, y_summed), (batch, _) = node.params["dimension_numbers"]
     require(not batch, "XLA is as fast on a batch of products")
     require(x_summed, "it is an outer product")
@@ -27,9 +27,10 @@ def match(node: Node) -> Fusion:
         "transpose_x": x_leads,
         "transpose_y": not y_leads,
         "precision": precision_of(node),
+        "out_dtype": out_dtype,
     }
     view = View.channels_last(out.shape, order, (x.shape[x_leads], y.shape[y_leads]))
-    channel_axis = order[-1] if rows == out.ndim - 1 else None
+    channel_axis = order[rows] if rows < out.ndim else None
     return Fusion(
         BUILTIN["matmul"], {"x": x, "y": y}, attributes, node.origin, out, view, channel_axis
     )

@@ -67,12 +67,12 @@ def extend(fusion: Fusion) -> Fusion:
     if fusion.channel_axis is None:
         return fusion
     fusion = replace(fusion, tensors=dict(fusion.tensors))
-    chain = _Chain(fusion, fusion.result.shape[fusion.channel_axis], [], set())
+    chain = _Chain(fusion, fusion.view.into(fusion.result).shape[-1], [], set())
     settled = fusion.result, fusion.view, fusion.channel_axis
     while not fusion.activation:
         user = fusion.result.only_user()
         if user and user.name in ("reshape", "transpose"):
-            if not _follow(fusion, user):
+            if not _follow(fusion, chain.channels, user):
                 break
         elif (user and _take(chain, user)) or _take_activation(chain):
             settled = fusion.result, fusion.view, fusion.channel_axis
@@ -83,14 +83,14 @@ def extend(fusion: Fusion) -> Fusion:
     return fusion
 
 
-def _follow(fusion: Fusion, node: Node) -> bool:
+def _follow(fusion: Fusion, channels: Any, node: Node) -> bool:
     """Moves past a reshape or a transpose that keeps the channels on an axis of their own."""
     before, after, axis = fusion.result.shape, node.outputs[0].shape, fusion.channel_axis
     assert axis is not None
     if node.name == "transpose":
-        moved = [node.params["permutation"].index(axis)]
+        moved = [node.params["permutation"].index(axis)] * (before[axis] == channels)
     else:
-        place = math.prod(before[:axis]), before[axis]
+        place = math.prod(before[:axis]), channels
         moved = [a for a in range(len(after)) if (math.prod(after[:a]), after[a]) == place]
     if moved:
         fusion.result, fusion.view, fusion.channel_axis = (
@@ -124,7 +124,7 @@ def _take_arithmetic(chain: _Chain, node: Node) -> bool:
     sizes = {
         "outer": math.prod(y.shape[:axis]),
         "c": chain.channels,
-        "inner": math.prod(y.shape[axis + 1 :]),
+        "inner": math.prod(y.shape[axis:]) // chain.channels,
     }
     frame = Frame(sizes)
     axes = frame.operand(frame.whole, y, other)
@@ -138,11 +138,12 @@ def _take_arithmetic(chain: _Chain, node: Node) -> bool:
         if chain.may_set(*names):
             chain.add_step(_STEPS[step], [reshaped(source, (source.size,))], *names)
             return True
-    elif name == "add" and other.shape == y.shape and source.size == y.size:
-        if "residual" not in fusion.tensors and chain.may_set("residual"):
-            fusion.tensors["residual"] = fusion.view.into(other)
-            return True
-    return False
+        return False
+    is_whole = name == "add" and other.shape == y.shape and source.size == y.size
+    if not is_whole or "residual" in fusion.tensors or not chain.may_set("residual"):
+        return False
+    fusion.tensors["residual"] = fusion.view.into(other)
+    return True
 
 
 def _take_op(chain: _Chain, node: Node) -> bool:
@@ -182,7 +183,7 @@ def _take_activation(chain: _Chain) -> bool:
     fusion, y = chain.fusion, chain.fusion.result
     if chain.may_set("fuse_activation"):
         for found, result in activation.candidates(y):
-            if activation.is_private(y, activation.steps(result, [y]), [result]):
+            if activation.is_private([y], activation.steps(result, [y]), [result]):
                 fusion.activation, fusion.result = found, result
                 return True
     return False

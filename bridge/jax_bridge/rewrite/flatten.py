@@ -86,7 +86,7 @@ def _add(equation: Any, inputs: list[Value], nodes: list[Node]) -> list[Value]:
 
 
 def _only_reshapes(name: str, params: Any, inputs: Sequence[Value], avals: Sequence[Any]) -> bool:
-    if name not in ("reshape", "squeeze", "broadcast_in_dim"):
+    if name not in ("reshape", "squeeze", "broadcast_in_dim", "transpose"):
         return False
     if name == "reshape" and params["dimensions"]:
         return False  # it transposes first
@@ -95,5 +95,6 @@ def _only_reshapes(name: str, params: Any, inputs: Sequence[Value], avals: Seque
     is_batch_kept = before.shape[:1] == after.shape[:1] and specs[0][:1] == specs[1][:1]
     if any(any(spec[is_batch_kept:]) for spec in specs):
         return False  # its parameters say how the result is sharded
-    axes = list(params.get("broadcast_dimensions", ()))
+    axes = [axis for axis in params.get("permutation", ()) if before.shape[axis] != 1]
+    axes = list(params.get("broadcast_dimensions", axes))
     return bool(inputs[0].size == Value(avals[0]).size) and axes == sorted(axes)

@@ -79,7 +79,7 @@ class Fusion:
     origin: Any
     result: Value
     view: View = field(default_factory=View)
-    #: The axis of `result` that holds the op's channels, where post-ops can follow.
+    #: The axis of `result` at which the op's channels start, where post-ops can follow.
     channel_axis: int | None = None
     wanted: tuple[str, ...] = ()
     hollow: dict[str, Uninitialized] = field(default_factory=dict)
@@ -130,6 +130,14 @@ class Fusion:
 
 def _plain(values: Sequence[Value]) -> list[Any]:
     return [jax.core.ShapedArray(each.shape, jnp.dtype(each.dtype)) for each in values]
+
+
+def out_dtype_of(node: Node) -> str:
+    """A convolution's or a dot's result type, as the attribute."""
+    require_floats(*node.inputs)
+    require_floats(*node.outputs)
+    dtype = node.outputs[0].dtype
+    return "" if dtype == node.inputs[0].dtype else str(dtype.name)
 
 
 def precision_of(node: Node) -> str:

@@ -113,7 +113,7 @@ def _reordered(
                 result.insert(result.index(axis - 1) + 1 if axis else 0, axis)
         shape = tuple(params["shape"][axis] for axis in result)
         changed = {"shape": shape, "broadcast_dimensions": tuple(map(result.index, targets))}
-    elif name not in ELEMENTWISE and name not in ("pvary", "name"):
+    elif name not in (*ELEMENTWISE, "name"):
         return None
     return [
         hold(each, result) for each in bind(*(stored(each, order) for each in inputs), **changed)

@@ -28,10 +28,10 @@ LINKS = (*ELEMENTWISE, *SUMS, *TRANSPARENT, "broadcast_in_dim")
 
 
 class Atom(NamedTuple):
-    """`kind` is x, change, mean, variance, inverse, sum or leaf. It varies along `axes`."""
+    """`kind` is x, change, mean, variance, inverse, inverse_rms, sum or leaf."""
 
     kind: str
-    axes: Axes
+    axes: Axes  # along which it varies
     detail: Any = None  # epsilon; a monomial and the axes it is summed over; a Value
 
 
@@ -141,6 +141,8 @@ class Moments:
     def _power(self, p: Polynomial, power: float) -> Polynomial:
         if p - p.constant == self.variance and p.constant >= 0 and float(2 * power).is_integer():
             return self.inverse(p.constant, int(-2 * power))
+        if p - p.constant == self.variance + self.mean**2 and p.constant >= 0 and abs(power) == 0.5:
+            return Polynomial.of(Atom("inverse_rms", self.kept, p.constant), int(-2 * power))
         if not float(power).is_integer():
             raise UnknownError("a root")
         return p ** int(power)

@@ -29,7 +29,7 @@ def contains(jaxpr: Any, names: Sequence[str]) -> bool:
 
 
 def descend(node: Node, tags: Sequence[Any], transform: Transform, names: Sequence[str]) -> None:
-    """Has a node run `transform` of its inner programs, if they hold any of the named primitives."""
+    """Has a node run `transform` of its inner programs, if they hold a named primitive."""
     if node.name not in NESTING or not any(
         contains(each, names) for each in core.jaxprs_in_params(node.params)
     ):

@@ -1,6 +1,7 @@
 """Batch, group, instance and layer normalisation: `(X - M) R scale + bias`."""
 
 import heapq
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -53,6 +54,26 @@ class Geometry:
         spatial = spatial if len(spatial) <= 3 else [math.prod(spatial)]
         return View.channels_last(self.shape, order, (samples, *spatial, self.channels))
 
+    def per_channel(self, p: Polynomial, dtype: Any) -> Value:
+        """A new value: a polynomial in leaves that vary with the channel alone."""
+        channels, groups = self.channels, self.groups or self.channels
+        leaves = sorted(p.atoms, key=lambda atom: atom.detail.index)
+        if len(leaves) == 1 and p == Polynomial.of(leaves[0]) and leaves[0].detail.size == channels:
+            return graph.reshaped(leaves[0].detail, (channels,))
+        grid = groups, channels // groups
+
+        def evaluate(*arrays: Any) -> Any:
+            placed = {
+                atom: array.reshape(
+                    [n if name in atom.axes else 1 for name, n in zip("gk", grid, strict=True)]
+                )
+                for atom, array in zip(leaves, arrays, strict=True)
+            }
+            total = sum(c * math.prod(placed[atom] ** power for atom, power in m) for m, c in p)
+            return jnp.broadcast_to(jnp.asarray(total, dtype), grid).reshape(channels)
+
+        return graph.derived(evaluate, [atom.detail for atom in leaves], (channels,), dtype)
+
 
 @dataclass(frozen=True)
 class Norm:
@@ -70,7 +91,7 @@ class Norm:
         tensors = {"x": view.into(self.moments.x)}
         for name, p, neutral in (("scale", self.scale, 1), ("bias", self.bias, 0)):
             if p != Polynomial.number(neutral):
-                tensors[name] = self._per_channel(p)
+                tensors[name] = geometry.per_channel(p, self.result.dtype)
         attributes: dict[str, Any] = {"epsilon": self.epsilon}
         if geometry.groups:
             attributes["groups"] = geometry.groups
@@ -88,27 +109,6 @@ class Norm:
                     scaled = graph.derived(lambda y, c=factor: y * c, [new], new.shape, new.dtype)
                     yield value, new if p == atom else scaled
 
-    def _per_channel(self, p: Polynomial) -> Value:
-        frame, channels = self.moments.frame, self.geometry.channels
-        leaves = sorted(p.atoms, key=lambda atom: atom.detail.index)
-        if len(leaves) == 1 and p == Polynomial.of(leaves[0]) and leaves[0].detail.size == channels:
-            return graph.reshaped(leaves[0].detail, (channels,))
-        grid = [frame.sizes.get(name, 1) for name in "gk"]
-
-        def evaluate(*arrays: Any) -> Any:
-            placed = {
-                atom: array.reshape(
-                    [n if name in atom.axes else 1 for name, n in zip("gk", grid, strict=True)]
-                )
-                for atom, array in zip(leaves, arrays, strict=True)
-            }
-            total = sum(c * math.prod(placed[atom] ** power for atom, power in m) for m, c in p)
-            return jnp.broadcast_to(jnp.asarray(total, self.result.dtype), grid).reshape(channels)
-
-        return graph.derived(
-            evaluate, [atom.detail for atom in leaves], (channels,), self.result.dtype
-        )
-
 
 def walk(start: Value, follows: Callable[[Node], bool]) -> Iterator[Value]:
     """The values computed from `start` through certain nodes, in program order."""
@@ -123,14 +123,18 @@ def walk(start: Value, follows: Callable[[Node], bool]) -> Iterator[Value]:
                     heapq.heappush(queue, (each.index, len(seen), each))
 
 
+def affine_users(x: Value) -> list[Value]:
+    """The first few values of the size of `x` that sums and products make of it."""
+    found = walk(x, lambda node: node.name in _AFFINE and node.outputs[0].size == x.size)
+    return list(itertools.islice(found, 1, 24))
+
+
 def match(node: Node) -> Norm | None:
     """The normalisation whose mean starts with this `reduce_sum`, taking in all that it can."""
     (summed,), x = node.inputs, node.inputs[0].through(*TRANSPARENT)
     if x.ndim < 2 or not _has_root(node.outputs[0]):
         return None
-    results = [v for v in walk(x, lambda n: n.name in _AFFINE and n.outputs[0].size == x.size)][
-        1:24
-    ]
+    results = affine_users(x)
     shapes = dict.fromkeys([x.shape, summed.shape, *(each.shape for each in results)])
     readings = [(each, each.moments(x)) for shape in shapes for each in _geometries(shape, node)]
     best = None

@@ -159,7 +159,7 @@ def _extensions(norm: Fusion, change: Value) -> Iterator[tuple[Fusion, Value, se
             found.record
             and found.kernel_derivative
             and outer.shape == change.shape == y.shape
-            and activation.is_private(y, inside, [result, change])
+            and activation.is_private([y], inside, [result, change])
             and activation.is_derivative(found, change, y, outer)
         ):
             yield replace(norm, tensors=tensors, result=result, activation=found), outer, inside

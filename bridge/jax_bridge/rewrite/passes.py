@@ -7,12 +7,34 @@ from typing import Any
 from jax.extend import core
 
 from .. import derivatives  # noqa: F401  (registers the rules)
-from . import convolution, dot, emit, epilogue, flatten, graph, nested, norm, norm_gradient, pooling
+from . import (
+    attention,
+    convolution,
+    dot,
+    emit,
+    epilogue,
+    flatten,
+    graph,
+    nested,
+    norm,
+    norm_gradient,
+    pooling,
+    rms_norm,
+    softmax,
+)
 from .fusion import Fusion, MissError, View, require_floats
 from .graph import CycleError, Graph, Node
 
 POOLS = ("reduce_window_max", "reduce_window_sum", "select_and_scatter_add")
-ANCHORS = ("conv_general_dilated", "dot_general", "rsqrt", "sqrt", "jax_bridge", *POOLS)
+ANCHORS = (
+    "conv_general_dilated",
+    "dot_general",
+    "rsqrt",
+    "sqrt",
+    "reduce_max",
+    "jax_bridge",
+    *POOLS,
+)
 
 
 def rewrite(
@@ -36,6 +58,7 @@ def fuse(jaxpr: Any, constants: Sequence[Any], frozen: Sequence[Any]) -> tuple[G
             ["conv_general_dilated"],
             lambda n: epilogue.extend(convolution.match(n)).commit(),
         )
+        _each(program, ["exp"], _softmax)
         _each(program, ["dot_general"], lambda node: _if_faster(dot.match(node)))
         _each(program, ["jax_bridge"], _existing)
         _each(program, POOLS, lambda node: _if_faster(pooling.match(node)))
@@ -66,6 +89,9 @@ def _if_faster(fusion: Fusion) -> None:
 
 def _norm(node: Node, share_statistics: bool) -> None:
     if not (found := norm.match(node)):
+        if fusion := rms_norm.match(node):
+            require_floats(fusion.result)
+            _if_faster(fusion)
         return
     require_floats(found.result)
     fusion = found.fusion(node.origin)
@@ -77,6 +103,16 @@ def _norm(node: Node, share_statistics: bool) -> None:
     if share_statistics:
         for old, new in list(found.statistics(outputs["saved_mean"], outputs["saved_variance"])):
             graph.replace(old, new)
+
+
+def _softmax(node: Node) -> None:
+    if not (found := softmax.match(node)):
+        return
+    require_floats(found.result)
+    with contextlib.suppress(MissError):
+        if whole := attention.match(found):
+            return _if_faster(whole)
+    _if_faster(found)
 
 
 def _existing(node: Node) -> None:

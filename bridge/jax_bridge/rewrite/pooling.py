@@ -133,9 +133,9 @@ def _average_gradient(pool: _Pool, pad: Node) -> Fusion:
 def _as_sum(made: Fusion, pool: _Pool) -> Fusion:
     """The op averages. That is the program's result if it divides next; if not, multiply."""
     count, user = math.prod(pool.size), made.result.only_user()
-    if user and user.name == "div" and user.inputs[1].uniform() == count:
-        if user.outputs[0].shape == made.result.shape:
-            return replace(made, result=user.outputs[0])
+    divides = user and user.name == "div" and user.inputs[1].uniform() == count
+    if user and divides and user.outputs[0].shape == made.result.shape:
+        return replace(made, result=user.outputs[0])
     return replace(
         made, finish=lambda mean: derived(lambda y: y * count, [mean], mean.shape, mean.dtype)
     )
