@@ -59,7 +59,7 @@ def threads(rounds: int, seconds: float = 0, pause: float = 0) -> int:
     """
     w, x = _normal(32, 32, 3, 3), _normal(2, 24, 24, 32)
     gradient = jax.grad(lambda w, x: jnp.sum(_block(w, x) ** 2))
-    shared = [
+    shared: list[Callable[[], Any]] = [
         functools.partial(jax.jit(gradient), w, x),
         functools.partial(jax.jit(functools.partial(_block, implementation="onednn")), w, x),
         functools.partial(freeze(_block, w), x),

@@ -62,7 +62,7 @@ def convolution(
     dx = np.zeros((*x.shape[:-1], few_in.shape[-2]))
     rows = tuple(range(1, len(axes) + 1))
     for tap, read, written in _taps(axes):
-        at, read, written = (slice(None), *tap), (..., *read), (..., *written)
+        at = (slice(None), *tap)
         y[written] += x[read] @ np.expand_dims(few_out[at], rows)
         dx[read] += dy[written] @ np.expand_dims(few_in[at], rows).mT
         dw[at] = (x[read].mT @ few_dy[written]).sum(rows)
@@ -81,10 +81,9 @@ def _product(
 def max_pool(x: np.ndarray, dy: np.ndarray, axes: Sequence[Axis]) -> Arrays:
     """The gradient goes to the first of equal values."""
     y, dx, unclaimed = np.full(dy.shape, -np.inf), np.zeros(x.shape), np.ones(dy.shape, bool)
-    taps = [((..., *read), (..., *written)) for _, read, written in _taps(axes)]
-    for read, written in taps:
+    for _, read, written in _taps(axes):
         np.maximum(y[written], x[read], out=y[written])
-    for read, written in taps:
+    for _, read, written in _taps(axes):
         wins = unclaimed[written] & (x[read] == y[written])
         dx[read] += dy[written] * wins
         unclaimed[written] &= ~wins
@@ -95,14 +94,14 @@ def average_pool(x: np.ndarray, dy: np.ndarray, axes: Sequence[Axis], exclusive:
     """An exclusive average of nothing but padding is NaN."""
     y, dx, counts = np.zeros(dy.shape), np.zeros(x.shape), np.zeros((*dy.shape[1:-1], 1))
     for _, read, written in _taps(axes):
-        y[(..., *written)] += x[(..., *read)]
+        y[written] += x[read]
         counts[written] += 1
     if not exclusive:
         counts[...] = math.prod(axis.size for axis in axes)
     with np.errstate(divide="ignore", invalid="ignore"):
         y, shares = y / counts, dy / counts
     for _, read, written in _taps(axes):
-        dx[(..., *read)] += shares[(..., *written)]
+        dx[read] += shares[written]
     return {"out": y, "x_grad": dx}
 
 
@@ -140,10 +139,10 @@ def norm(
     return {"out": unit.reshape(shape), "x_grad": dx.reshape(shape), **gradients}
 
 
-def _taps(axes: Sequence[Axis]) -> Iterator[tuple[tuple[int, ...], Any, Any]]:
+def _taps(axes: Sequence[Axis]) -> Iterator[tuple[Any, Any, Any]]:
     """Each tap that meets the image, the inputs that it reads, and the outputs that they feed.
 
-    The two indices end with a slice of all the channels.
+    The last two index any array whose last axes are the image and its channels.
     """
     for tap in np.ndindex(*(axis.size for axis in axes)):
         read, written = [], []
@@ -157,4 +156,4 @@ def _taps(axes: Sequence[Axis]) -> Iterator[tuple[tuple[int, ...], Any, Any]]:
             read.append(slice(start, stop, axis.stride))
             written.append(slice(first, last + 1))
         else:
-            yield tap, (*read, slice(None)), (*written, slice(None))
+            yield tap, (..., *read, slice(None)), (..., *written, slice(None))

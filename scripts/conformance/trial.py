@@ -115,7 +115,7 @@ def automatic_results(problem: Problem, layout: str, tensors: Arrays, out_grad: 
 def _choices(problem: Problem, answers: Arrays, verdict: Verdict) -> dict[str, tuple[str, ...]]:
     """The kernels that accept the problem but are not chosen, with the outputs that they give."""
     automatic = functools.partial(automatic_results, problem, "NHWC")
-    found = {}
+    found: dict[str, tuple[str, ...]] = {}
     for call, types in offers.calls(automatic, problem.tensors, problem.out_grad):
         chosen = {each.kernel: each.outputs for each in dispatch.decide(call, types).launches}
         verdict.served += sum(name in answers for outputs in chosen.values() for name in outputs)
