@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax_bridge.kernels.runtime import cache, compiled
+from jax_bridge.kernels.runtime import cache, compiled, native
 
 from jax_bridge import explain, freeze, ops
 
@@ -107,6 +107,21 @@ def test_loops_pack_their_constants_once_and_their_slices_each_time():
     )
     text = jax.jit(frozen).lower(X).as_text().replace("\\22", '"')
     assert (text.count('"constants":[null,"'), text.count('"constants":[null,null')) == (1, 2)
+
+
+def test_memory_bound_ops_run_on_a_few_samples_at_a_time(monkeypatch):
+    def fn(w, x, **options):
+        wide = ops.conv2d(x, w["expand"], data_format="NHWC", fuse_activation="relu6", **options)
+        wide = ops.depthwise_conv2d(wide, w["depthwise"], paddings=1, data_format="NHWC", **options)
+        return ops.conv2d(wide, w["project"], residual=x, data_format="NHWC", **options)
+
+    monkeypatch.setattr(native, "expected_threads", lambda: 1)
+    shapes = {"expand": (96, 8, 1, 1), "depthwise": (96, 1, 3, 3), "project": (8, 96, 1, 1)}
+    w, x = {name: normal(*shape) for name, shape in shapes.items()}, normal(6, 48, 48, 8)
+    frozen = freeze(fn, w)
+    with kernels_run() as ran:
+        assert_close(frozen(x), fn(w, x, implementation="xla"))
+    assert ran.count("halide.depthwise.forward") == 3
 
 
 def test_weights_of_any_kind_and_static_inputs():

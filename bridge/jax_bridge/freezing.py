@@ -17,9 +17,9 @@ import numpy as np
 
 from . import cudnn, gpu_dispatch
 from .call import Call
-from .kernels.runtime import cache
+from .kernels.runtime import cache, native
 from .primitive import bind
-from .rewrite import accelerate, emit, entry, flatten, nested, passes
+from .rewrite import accelerate, chunking, emit, entry, flatten, nested, passes
 from .rewrite.arguments import Signature, Skeleton, Updates, is_array
 from .rewrite.graph import Graph, Node, Value
 
@@ -125,6 +125,8 @@ class Frozen:
         nodes, folded = _fold(graph, given)
         tokens = {value: self._intern(array) for value, array in folded.items()}
         _mark(nodes, tokens)
+        if jax.default_backend() == "cpu" and jax.device_count() == 1 and native.is_built():
+            nodes = chunking.split_batches(nodes, graph.result.inputs, folded)
         small = {v: np.asarray(a) for v, a in folded.items() if _is_small(a)}
         large = [value for value in folded if value not in small]
         fixed = graph.constants | small
