@@ -89,16 +89,25 @@ class Node:
         block = isinstance(self.yaml, yaml.ScalarNode) and self.yaml.style in ("|", ">")
         where = Location(self.file, self.where.line + block)
         try:
-            ast.parse(text if statements else f"({text}\n)", mode="exec" if statements else "eval")
+            is_empty = not _compiled(text, statements)
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             line = where.line + min(getattr(error, "lineno", 1) or 1, text.count("\n") + 1) - 1
             cause = getattr(error, "msg", error)
             raise SpecError(
                 Location(self.file, line), f"`{self.key}` is not Python: {cause}"
             ) from None
-        if not text:
+        if is_empty:
             raise self.error(f"`{self.key}` is empty; fill it in or remove it")
         return Code(text, where)
+
+
+def _compiled(text: str, statements: bool) -> bool:
+    """Whether there is any code. Compiling finds more than parsing does: a stray `break`, say."""
+    if not statements:
+        return bool(text and compile(f"({text}\n)", "<spec>", "eval"))
+    body, function = ast.parse(text).body, ast.parse("def _(): pass")
+    function.body[0].body += body  # type: ignore[attr-defined]
+    return bool(body and compile(function, "<spec>", "exec"))
 
 
 def entries(path: Path) -> list[Node]:

@@ -1,6 +1,7 @@
 """Paddle's signature syntax: `(Tensor x, float[] scales={1.0f}, str mode = "max")`."""
 
 import ast
+import itertools
 import keyword
 import numbers
 import re
@@ -24,9 +25,9 @@ def split(text: str, where: Location) -> Iterator[str]:
     """The comma-separated items of `text`. Commas in quotes and brackets do not count."""
     closers: list[str] = []
     item: list[str] = []
-    for token in [*_TOKEN.findall(text), ","]:
+    for token in itertools.chain((match[0] for match in _TOKEN.finditer(text)), ","):
         if token in "\"'":
-            raise SpecError(where, f"a {token} is never closed in {text!r}")
+            raise SpecError(where, f"a {token} is never closed in {text!r:.200}")
         if token in _BRACKETS:
             closers.append(_BRACKETS[token])
         elif token in _BRACKETS.values() and (not closers or closers.pop() != token):
@@ -44,6 +45,8 @@ def name(text: str, where: Location) -> str:
     """`text`, if generated code can use it as a name."""
     if keyword.iskeyword(text):
         raise SpecError(where, f"{text!r} is a Python keyword; rename it, say to '{text}_'")
+    if text == "CHANNELS_LAST":
+        raise SpecError(where, f"generated code gives {text!r} its own meaning; rename this one")
     if not re.fullmatch(r"[A-Za-z]\w*", text, re.ASCII):
         raise SpecError(where, f"{text!r} is no name; use a letter, then letters, digits and '_'")
     return text
