@@ -39,7 +39,7 @@ def forward(
     post_ops: PostOps,
 ) -> None:
     """`dst = post_ops(conv(src, weights))`."""
-    _check(plan, src, weights, dst, groups)
+    _check(plan, src, weights, dst, window, groups)
     _prefer_long_sums(plan, weights[0].size, post_ops)
     patches = _patches(plan, src, window, dst.shape[2:])
     with epilogue.fused(plan, post_ops, dst, _pixels) as finish:
@@ -63,7 +63,7 @@ def backward_data(
     Positions that are a whole number of strides apart form a phase. Each phase is reached by
     evenly spaced taps of the window, and so is a convolution of stride 1 with those taps.
     """
-    _check(plan, diff_dst, weights, diff_src, groups)
+    _check(plan, diff_dst, weights, diff_src, window, groups)
     _prefer_long_sums(plan, weights[:, 0].size, post_ops)
     axes = [_phases(*values) for values in zip(diff_src.shape[2:], *window[:4], strict=True)]
     plan.prefer(math.prod(map(len, axes)) <= 64, "so large a stride takes too many steps")
@@ -92,7 +92,7 @@ def backward_weights(
     exact: bool,
 ) -> None:
     """`diff_weights = the gradient of conv to its weights`."""
-    _check(plan, src, diff_weights, diff_dst, groups)
+    _check(plan, src, diff_weights, diff_dst, window, groups)
     patches, diff = _patches(plan, src, window, diff_dst.shape[2:]), _pixels(diff_dst)
     memory = panels.flat(patches)
     corners, runs, length = _runs(patches, memory)
@@ -132,7 +132,10 @@ def backward_weights(
         )
 
 
-def _check(plan: Plan, src: Tensor, weights: Tensor, dst: Tensor, groups: int) -> None:
+def _check(
+    plan: Plan, src: Tensor, weights: Tensor, dst: Tensor, window: Window, groups: int
+) -> None:
+    plan.require(not window.is_vast, "the window has too many taps")
     plan.require(groups == 1, "no grouped version")
     plan.require(src.ndim <= 5, "no more than 3 spatial axes")
     plan.require_float32(src, weights, dst)
@@ -146,6 +149,7 @@ def _check(plan: Plan, src: Tensor, weights: Tensor, dst: Tensor, groups: int) -
 
 def _prefer_long_sums(plan: Plan, terms: int, post_ops: PostOps) -> None:
     """The epilogue takes as long as several terms, even when it has nothing to do."""
+    plan.require(terms <= 2**18, "a float32 sum of so many products would round too much")
     plan.prefer(any(post_ops) or terms > _FEW, "oneDNN is faster on short sums without post-ops")
 
 

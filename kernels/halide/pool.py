@@ -29,6 +29,7 @@ def forward(
     dense = window.size == window.extent and not any(window.low + window.high)
     if dense and window.size == inputs and math.prod(outputs) == 1:
         return _pool_globally(plan, taps.image(src), taps.image(dst), pooling_type)
+    plan.require(not window.is_vast, "the window has too many taps")
     tables = taps.gathered(window, inputs, outputs)
     if pooling_type == "max":
         return _gather(plan, "maximum", taps.image(src), taps.image(dst), tables)

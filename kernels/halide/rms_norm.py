@@ -18,6 +18,7 @@ def forward(
     epsilon: float,
 ) -> None:
     """`dst = src * inverse * scale`. Writes `inverse` too, which has one value for each row."""
+    plan.require(width <= 2**18, "a float32 sum of so many squares would round too much")
     plan.prefer(width >= 128, "XLA runs its vectors across rows this short")
     vectors = _vectors(plan, scale, inverse, width)
     rows.add(plan, "rms_norm", width, {**vectors, "epsilon": epsilon}, src=src, dst=dst)

@@ -5,8 +5,11 @@ last in memory, and `weights` is (O, I / groups, *window) with any strides. `exa
 algorithms that trade rounding error for speed.
 """
 
+import itertools
+from collections.abc import Iterator
 from typing import Any
 
+from ..halide import norm
 from ..runtime.plan import Plan, kernel
 from ..runtime.records import PostOps, Window
 from ..runtime.tensor import Tensor
@@ -67,9 +70,36 @@ def backward_weights(
 ) -> None:
     """`diff_weights = the gradient of conv to its weights`."""
     _leave_to_winograd(plan, src, window, groups, exact)
-    geometry = _geometry(plan, window, src, diff_dst)
-    values = {"src": src, "diff_weights": _grouped(diff_weights, groups), "diff_dst": diff_dst}
-    primitive.add(plan, "convolution_backward_weights", **values, **geometry)
+
+    def add(src: Tensor, diff_dst: Tensor, window: Window, total: Tensor) -> None:
+        values = {"src": src, "diff_weights": _grouped(total, groups), "diff_dst": diff_dst}
+        geometry = _geometry(plan, window, src, diff_dst)
+        primitive.add(plan, "convolution_backward_weights", **values, **geometry)
+
+    pieces = list(_pieces(src, diff_dst, window))
+    if len(pieces) < 2 or diff_weights.dtype != "float32":
+        return add(src, diff_dst, window, diff_weights)
+    whole, order = diff_weights.in_memory_order(), diff_weights.order
+    totals = plan.scratch((len(pieces), *whole.shape))
+    for index, piece in enumerate(pieces):
+        add(*piece, totals[index].transpose([order.index(axis) for axis in range(whole.ndim)]))
+    norm.channel_sums(plan, x=totals.reshape((len(pieces), -1)), y=None, out=whole.reshape((-1,)))
+
+
+def _pieces(src: Tensor, dst: Tensor, window: Window) -> Iterator[tuple[Tensor, Tensor, Window]]:
+    """Cuts a sum over pixels into short ones: by samples, or else along the first spatial axis."""
+    if samples := primitive.LONGEST_SUM // dst[0, 0].size:
+        for at in range(0, dst.shape[0], samples):
+            yield src[at : at + samples], dst[at : at + samples], window
+        return
+    rows = max(1, primitive.LONGEST_SUM // dst[0, 0, 0].size)
+    for sample, row in itertools.product(range(dst.shape[0]), range(0, dst.shape[2], rows)):
+        part = dst[sample : sample + 1, :, row : row + rows]
+        first = row * window.strides[0] - window.low[0]
+        end = first + (part.shape[2] - 1) * window.strides[0] + window.extent[0]
+        if end > 0 and first < src.shape[2]:  # otherwise these rows read only padding
+            image = src[sample : sample + 1, :, max(first, 0) : end]
+            yield image, part, window._replace(low=(max(-first, 0), *window.low[1:]))
 
 
 def convolve(
@@ -118,6 +148,7 @@ def _grouped(weights: Tensor, groups: int) -> Tensor:
 
 
 def _geometry(plan: Plan, window: Window, src: Tensor, dst: Tensor) -> dict[str, Any]:
+    plan.require(not window.is_vast, "the window has too many taps")
     plan.require(min(window.low) >= 0, "oneDNN takes no negative padding before the data")
     return {
         "alg_kind": "convolution_direct",

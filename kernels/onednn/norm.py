@@ -28,6 +28,9 @@ def forward(
     """Post-ops get a pass of their own, because oneDNN's fused ReLU turns NaN into 0."""
     plan.require_float32(scale, bias, given_mean, given_variance)
     plan.require(groups is None or src.dtype == dst.dtype == "float32", "float32 copies are faster")
+    if not given_mean:
+        samples = src.shape[0] if groups else 1
+        primitive.require_short_sums(plan, src[:, 0].size // samples, dst)
     values: dict[str, Any] = {
         "prop_kind": "forward_inference" if given_mean else "forward_training",
         "src": src,
@@ -74,6 +77,7 @@ def backward(
     plan.require(groups is None, "oneDNN has only slow reference code for group norm's gradient")
     plan.require(activation is None, "oneDNN cannot undo an activation without its own workspace")
     plan.require_float32(scale, bias, mean, variance)
+    primitive.require_short_sums(plan, src[:, 0].size, diff_dst)
     primitive.add(
         plan,
         "batch_normalization_backward",

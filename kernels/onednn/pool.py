@@ -1,5 +1,6 @@
 """Average pooling, with the arguments of `kernels/halide/pool.py`."""
 
+import math
 from typing import Any
 
 from ..runtime.plan import Plan, kernel
@@ -36,6 +37,7 @@ def _geometry(
     plan: Plan, src: Tensor, dst: Tensor, window: Window, pooling_type: str, exclusive: bool
 ) -> dict[str, Any]:
     plan.require(pooling_type == "avg", "oneDNN's max-pool loses NaN and minus infinity")
+    primitive.require_short_sums(plan, math.prod(window.size), dst)
     high = window.overhang(src.shape[2:], dst.shape[2:])
     overhangs = any(read > given for read, given in zip(high, window.high, strict=True))
     plan.require(exclusive or not overhangs, "oneDNN would count what ceil_mode adds")

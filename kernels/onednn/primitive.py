@@ -13,6 +13,8 @@ from . import api
 _ROLES = {"src0": "src_0", "src1": "src_1", "src2": "src_2", "attention": "augru_attention"}
 #: The instruction sets that multiply 16-bit floats faster than float32.
 _NATIVE = {"bfloat16": "avx512_core_bf16", "float16": "avx512_core_amx_fp16"}
+#: oneDNN adds terms one by one in float32. Many more than this, and rounding passes 1e-5.
+LONGEST_SUM = 2**14
 
 
 @dataclass
@@ -104,6 +106,12 @@ def dense(plan: Plan, tensor: Tensor) -> Tensor:
         return tensor
     copy(plan, tensor, made := plan.scratch(tensor.shape, tensor.dtype))
     return made
+
+
+def require_short_sums(plan: Plan, terms: int, result: Tensor) -> None:
+    """Declines sums that would round a float32 result by more than the precision contract."""
+    is_short = terms <= LONGEST_SUM or result.dtype != "float32"
+    plan.require(is_short, f"oneDNN would round a sum of {terms} terms too much")
 
 
 def _require_native(plan: Plan, dtypes: Mapping[str, str]) -> None:

@@ -57,6 +57,11 @@ def forward(
     x: jax.Array, filter: jax.Array, window: Window, groups: int, precision: str
 ) -> jax.Array:
     """The convolution of `x` with a filter of shape (O, I / groups, *window)."""
+    covers = window.size == window.extent == x.shape[2:] and not any(window.low + window.high)
+    if window.is_vast and covers and groups == 1:
+        # XLA would slide the whole window over each pixel of the gradient, and add in one run.
+        rows = jnp.einsum("ni...w,oi...w->no...", x, filter, precision=precision or None)
+        return rows.sum(tuple(range(2, rows.ndim)), keepdims=True)[..., None]
     return _convolve(x, filter, window, (1,) * len(window.size), groups, precision)
 
 

@@ -1,5 +1,6 @@
 """The structured values that specs pass to kernels. Their fields are part of the stored format."""
 
+import math
 from typing import Any, NamedTuple
 
 
@@ -16,6 +17,11 @@ class Window(NamedTuple):
     def extent(self) -> tuple[int, ...]:
         """How many input positions the dilated window spans."""
         return tuple((k - 1) * d + 1 for k, d in zip(self.size, self.dilations, strict=True))
+
+    @property
+    def is_vast(self) -> bool:
+        """Whether there are too many taps for a kernel that visits each of them at each pixel."""
+        return math.prod(self.size) > 2**15
 
     def overhang(self, inputs: tuple[int, ...], outputs: tuple[int, ...]) -> tuple[int, ...]:
         """How far the last window reaches past the input: the high padding that is read."""

@@ -27,7 +27,8 @@ class Sketch:
 
     def __call__(self, x: np.ndarray, axis: int = -1, groups: int | None = None) -> np.ndarray:
         """`groups` overrides how many groups this axis holds."""
-        if self.groups is None or x.shape[axis] <= _MIXTURES * (groups := groups or self.groups):
+        groups = groups or self.groups or 1
+        if self.groups is None or x.shape[axis] <= _MIXTURES * groups:
             return x
         width, axis = x.shape[axis] // groups, axis % x.ndim
         random = np.random.default_rng(width)
