@@ -22,6 +22,8 @@ from .tensor import Decline, Tensor
 VERSION = 1
 TARGET = "jax_bridge_cpu_v1"
 
+#: Kernels, oneDNN's among them, count elements in 32 bits.
+_TOO_MANY_ELEMENTS = 2**31
 _RECORDS = {kind.__name__: kind for kind in (records.Window, records.Activation, records.PostOps)}
 _VIEWS = ("transpose", "swapaxes", "reshape", "channels_first", "channels_last")
 
@@ -132,6 +134,8 @@ def plan(
     ]
     if not all(tensor.size for tensor in tensors):
         raise Decline("a tensor is empty")
+    if any(tensor.size >= _TOO_MANY_ELEMENTS for tensor in tensors):
+        raise Decline("a tensor has 2**31 elements or more")
     offers, refusals = [], []
     for name, values in content["kernels"]:
         try:
