@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import jax
+from jax.extend.core import primitives
 
 from jax_bridge import dispatch
 from jax_bridge.call import Call
@@ -12,10 +13,14 @@ from jax_bridge.primitive import op_p
 
 
 def calls(function: Callable[..., Any], *arguments: Any) -> Iterator[tuple[Call, list[Any]]]:
-    """Each call at the top level of `function`, with the types of its operands."""
-    for equation in jax.make_jaxpr(function)(*arguments).eqns:
-        if equation.primitive is op_p:
-            yield equation.params["call"], [each.aval for each in equation.invars]
+    """Each call that `function` makes, with the types of its operands."""
+    programs = [jax.make_jaxpr(function)(*arguments).jaxpr]
+    for program in programs:
+        for equation in program.eqns:
+            if equation.primitive is op_p:
+                yield equation.params["call"], [each.aval for each in equation.invars]
+            elif equation.primitive is primitives.jit_p:
+                programs.append(equation.params["jaxpr"].jaxpr)
 
 
 def launches(call: Call, types: Sequence[Any]) -> Iterator[dispatch.Launch]:
