@@ -31,8 +31,9 @@ SPECS = """\
   kernel :
     cpu :
       - func : onednn.convolution_forward
-        param : alg_kind="convolution_direct", src=x, weights=weights.reshape((*weights.shape, 1, 1)),
-                dst=out, strides=(1, 1), dilates=(0, 0), padding_l=(0, 0), padding_r=(0, 0)
+        param : alg_kind="convolution_direct", src=x, dst=out,
+                weights=weights.reshape((*weights.shape, 1, 1)),
+                strides=(1, 1), dilates=(0, 0), padding_l=(0, 0), padding_r=(0, 0)
   samples :
     - {x : [2, 16, 4, 5], weights : [8, 16]}
 """

@@ -124,6 +124,14 @@ def test_memory_bound_ops_run_on_a_few_samples_at_a_time(monkeypatch):
     assert ran.count("halide.depthwise.forward") == 3
 
 
+def test_integer_arithmetic_after_an_int8_op_is_not_folded_into_it():
+    def fn(w, x):
+        return ops.group_norm(x, w, groups=2, out_dtype="int8").out + x
+
+    x = (60 * normal(2, 32, 4, 4)).clip(-128, 127).astype(np.int8)
+    np.testing.assert_array_equal(freeze(fn, 90 * normal(32))(x), fn(90 * normal(32), x))
+
+
 def test_weights_of_any_kind_and_static_inputs():
     def fn(w, x, *, times):
         return x * w["step"] * times + jax.random.normal(w["key"], x.shape), w["name"], w["step"]

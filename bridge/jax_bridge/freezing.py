@@ -88,7 +88,7 @@ class Frozen:
     def _program(self, signature: Signature, arrays: Sequence[Any]) -> _Program:
         if not signature.is_hashable():
             return self._compile(signature, arrays)
-        settings = jax.config.jax_default_matmul_precision, jax.config.jax_enable_x64
+        settings = jax.default_matmul_precision.value, jax.enable_x64.value
         key = signature, tuple(map(jax.typeof, arrays)), settings
         with self._lock:
             if key not in self._programs:

@@ -159,8 +159,8 @@ def _same(first: Program | None, second: Program | None) -> bool:
 
 def _agree_at(first: Program, second: Program, where: Sequence[float]) -> bool:
     points = np.array(where, np.float32)
-    values = [each.at(points, np.ones_like(points)) for each in (first, second)]
-    return bool(np.allclose(*values, rtol=1e-5, atol=1e-7, equal_nan=True))
+    one, other = [each.at(points, np.ones_like(points)) for each in (first, second)]
+    return bool(np.allclose(one, other, rtol=1e-5, atol=1e-7, equal_nan=True))
 
 
 @functools.lru_cache(1024)

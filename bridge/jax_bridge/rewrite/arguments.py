@@ -88,10 +88,10 @@ class Signature:
         copy = self._copy(
             self.nodes[0], iter(leaves), iter(range(len(self.nodes))), {}, places, (0, None)
         )
-        before = jax.tree.leaves(copy)
+        before, expected = jax.tree.flatten(copy)
         result = function(copy)
         after, structure = jax.tree.flatten(copy)
-        if structure != self.skeleton.structure:
+        if structure != expected:
             raise TypeError(
                 "the function adds to or removes from one of its arguments, which a traced "
                 "function cannot pass back; return the changed object instead"
@@ -123,7 +123,7 @@ class Signature:
             for (key,), child in children
         ]
         original = dict(self.shared).get(position, position)
-        return copies.setdefault(original, structure.unflatten(parts))
+        return copies.setdefault(original, jax.tree.unflatten(structure, parts))
 
 
 @jax.tree_util.register_static

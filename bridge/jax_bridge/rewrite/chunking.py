@@ -45,7 +45,7 @@ def split_batches(
             size = min(sizes[at] for at in range(start, end))
             first = max(at for at in range(start, end) if sizes[at] == size) + 1
             stops = range(first, min(first + _REACH, end) + 1)
-            stop = min(stops, key=lambda at, start=start: sum(map(_bytes, leaving(start, at))))
+            _, stop = min((sum(map(_bytes, leaving(start, at))), at) for at in stops)
             stretch, outputs = nodes[start:stop], leaving(start, stop)
             copied = [v for v in (*_inputs(stretch), *outputs) if v not in constants]
             kept = sum(traffic[at] for at in range(start, stop) if sizes[at] < samples)

@@ -57,8 +57,8 @@ def match(node: Node) -> Fusion:
     require(len(params["padding"]) in _SPATIAL, "kernels take one to three spatial axes")
     low, high = zip(*params["padding"], strict=True)
     spread = tuple(map(int, params["lhs_dilation"]))
-    conv = _Conv(node, *node.inputs, *params["dimension_numbers"], low, high, spread)
-    conv = _absorb_padding(conv)
+    (lhs, rhs), (lhs_axes, rhs_axes, out_axes) = node.inputs, params["dimension_numbers"]
+    conv = _absorb_padding(_Conv(node, lhs, rhs, lhs_axes, rhs_axes, out_axes, low, high, spread))
     if (
         max(conv.spread) > 1
         and max(conv.dilations if _is_filter_gradient(conv) else conv.strides) > 1

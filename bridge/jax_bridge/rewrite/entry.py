@@ -26,7 +26,7 @@ class Traced:
 
 def trace(fn: Callable[..., Any], signature: Signature, arrays: Sequence[Any]) -> Traced:
     """Traces `fn` on a signature of `(args, kwargs)`."""
-    found = []
+    found: list[Any] = []
 
     def flat(*tracers: Any) -> list[Any]:
         result, updates, stored = signature.call(lambda call: fn(*call[0], **call[1]), tracers)

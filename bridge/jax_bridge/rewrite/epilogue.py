@@ -198,7 +198,7 @@ def _fold(chain: _Chain) -> None:
     def fold(*arrays: jax.Array) -> list[jax.Array]:
         rest = (each.astype(jnp.float32) for each in arrays)
         first = {name: next(rest) for name in start}
-        pair = first.get("scale"), first.get("bias")
+        pair: _Affine = first.get("scale"), first.get("bias")
         for step, values in chain.steps:
             pair = step(*pair, *(next(rest) for _ in values))
         folded = dict(zip(("scale", "bias"), pair, strict=True))

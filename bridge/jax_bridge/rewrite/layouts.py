@@ -55,7 +55,7 @@ def hold(array: Any, order: Sequence[int]) -> Any:
 
 def run(node: Node, inputs: Sequence[Any], bind: _Run) -> Sequence[Any]:
     """A node's outputs. `bind(*arrays, **changed_params)` runs it as it is."""
-    first = inputs[0] if inputs else None
+    first: Any = inputs[0] if inputs else None
     if node.name == "transpose":
         held = first if isinstance(first, Held) else Held(first, tuple(range(jnp.ndim(first))))
         return [hold(held.array, [node.params["permutation"].index(axis) for axis in held.order])]

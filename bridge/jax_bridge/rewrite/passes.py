@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax.numpy as jnp
 from jax.extend import core
 
 from .. import derivatives  # noqa: F401  (registers the rules)
@@ -120,6 +121,8 @@ def _existing(node: Node) -> None:
     call, out = node.params["call"], node.outputs[0]
     spec = call.op.spec
     if spec.forward or not spec.post_ops or call.implementation != "auto" or not out.ndim:
+        return
+    if not jnp.issubdtype(out.dtype, jnp.floating):  # post-ops come before rounding to integers
         return
     tensors = dict(zip(call.operands, node.inputs, strict=True))
     fusion = Fusion(
