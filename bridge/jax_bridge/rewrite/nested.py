@@ -7,6 +7,7 @@ from typing import Any
 import jax
 from jax.extend import core, linear_util
 
+from .arguments import Skeleton
 from .graph import Node
 
 #: `transform(jaxpr, constants, tags, arguments)` runs a program. A tag says what is known about
@@ -120,15 +121,15 @@ def _rule(thunk: Any, transform: Transform) -> Any:
 def _backward_rule(rule: Any, transform: Transform) -> Any:
     """`custom_vjp`'s backward function, whose arguments and results may be symbolic zeros."""
 
-    def transformed(*arguments: Any) -> list[Any]:
-        results: list[Any] = []
+    def transformed(*arguments: Any) -> Any:
+        skeletons = []
 
         def arrays() -> list[Any]:
-            results.extend(rule.call_wrapped(*arguments))
-            return [each for each in results if isinstance(each, jax.Array)]
+            skeleton, results = Skeleton.of(rule.call_wrapped(*arguments))
+            skeletons.append(skeleton)
+            return results
 
         traced = jax.make_jaxpr(arrays)()
-        computed = iter(transform(traced.jaxpr, traced.consts, (), ()))
-        return [next(computed) if isinstance(each, jax.Array) else each for each in results]
+        return skeletons[0].build(transform(traced.jaxpr, traced.consts, (), ()))
 
     return linear_util.wrap_init(transformed, debug_info=rule.debug_info)
