@@ -121,7 +121,7 @@ def test_memory_bound_ops_run_on_a_few_samples_at_a_time(monkeypatch):
     frozen = freeze(fn, w)
     with kernels_run() as ran:
         assert_close(frozen(x), fn(w, x, implementation="xla"))
-    assert ran.count("halide.depthwise.forward") == 3
+    assert ran.count("halide.depthwise.forward") == 2
 
 
 def test_integer_arithmetic_after_an_int8_op_is_not_folded_into_it():

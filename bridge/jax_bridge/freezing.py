@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 import threading
-import weakref
-from collections import Counter, OrderedDict
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -17,23 +15,15 @@ import numpy as np
 
 from . import cudnn, gpu_dispatch
 from .call import Call
-from .kernels.runtime import cache, native
+from .kernels.runtime import native
 from .primitive import bind
-from .rewrite import accelerate, chunking, emit, entry, flatten, nested, passes
+from .rewrite import accelerate, chunking, constants, emit, entry, flatten, passes
 from .rewrite.arguments import Signature, Skeleton, Updates, is_array
-from .rewrite.graph import Graph, Node, Value
 
 #: How many input signatures keep their compiled program.
 _MOST_PROGRAMS = 64
 #: A constant this small is written into the program, which spares an argument on each call.
 _EMBEDDED_BYTES = 16 << 10
-#: Folding may grow a constant, by a broadcast say, up to this many elements.
-_MOST_GROWTH = 1 << 16
-#: Inside a loop these run on each pass, but their results are as constant as their operands.
-_VIEWS = ("reshape", "transpose", "rev", "convert_element_type", "pvary")
-
-#: How many frozen functions hold each weight. The last to go frees its packed copies.
-_holders: Counter[str] = Counter()
 
 
 def freeze(fn: Callable[..., Any], weights: Any) -> Callable[..., Any]:
@@ -56,7 +46,8 @@ def freeze(fn: Callable[..., Any], weights: Any) -> Callable[..., Any]:
 @dataclass(frozen=True)
 class _Program:
     run: Callable[..., list[jax.Array]]
-    constants: list[jax.Array]
+    arguments: list[jax.Array]  # the constants that are not written into `run`
+    constants: list[constants.Constant]
     skeleton: Skeleton
     updates: Updates
 
@@ -71,15 +62,13 @@ class Frozen:
         with jax.core.eval_context():
             self._weights = [jnp.array(each, copy=True) for each in arrays]
         self._programs: OrderedDict[Any, _Program] = OrderedDict()
-        self._constants: dict[str, jax.Array] = {}  # by content, so that programs share them
         self._lock = threading.RLock()
-        weakref.finalize(self, _release, self._constants).atexit = False
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         signature, arrays = Signature.of((args, kwargs))
         try:
             program = self._program(signature, arrays)
-            result, stored = program.skeleton.build(program.run(program.constants, arrays))
+            result, stored = program.skeleton.build(program.run(program.arguments, arrays))
             program.updates.apply(signature, stored)
             return result
         finally:
@@ -122,36 +111,22 @@ class Frozen:
             for v, c in graph.constants.items()
             if is_array(c) and not isinstance(c, jax.core.Tracer)
         }
-        nodes, folded = _fold(graph, given)
-        tokens = {value: self._intern(array) for value, array in folded.items()}
-        _mark(nodes, tokens)
+        nodes, folded = constants.fold(graph, given)
+        shared = {value: constants.intern(array) for value, array in folded.items()}
+        constants.mark(nodes, {value: each.token for value, each in shared.items()})
         if jax.default_backend() == "cpu" and jax.device_count() == 1 and native.is_built():
-            nodes = chunking.split_batches(nodes, graph.result.inputs, folded)
+            nodes = chunking.split_batches(nodes, graph.result.inputs, shared)
         small = {v: np.asarray(a) for v, a in folded.items() if _is_small(a)}
-        large = [value for value in folded if value not in small]
-        fixed = graph.constants | small
+        large = {value: each.array for value, each in shared.items() if value not in small}
+        fixed, places = graph.constants | small, (*large, *graph.inputs[count:])
 
-        def run(constants: Sequence[Any], inputs: Sequence[Any]) -> list[Any]:
-            values = fixed | dict(
-                zip((*large, *graph.inputs[count:]), (*constants, *inputs), strict=True)
-            )
+        def run(weights: Sequence[Any], inputs: Sequence[Any]) -> list[Any]:
+            values = fixed | dict(zip(places, (*weights, *inputs), strict=True))
             return emit.run_nodes(nodes, values, graph.result.inputs)
 
         run.__name__ = self.__name__
-        constants = [self._constants[tokens[value]] for value in large]
-        return _Program(jax.jit(run), constants, found[0].skeleton, found[0].updates)
-
-    def _intern(self, array: jax.Array) -> str:
-        """Names an array by its contents, and keeps one copy for each name."""
-        token = next((name for name, kept in self._constants.items() if kept is array), None)
-        if token is None:
-            is_key = jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
-            with jax.core.eval_context():
-                data = np.ascontiguousarray(jax.random.key_data(array) if is_key else array)
-            token = _digest(f"{array.dtype}{array.shape}", data.reshape(-1).view(np.uint8))
-            _holders[token] += token not in self._constants
-            self._constants.setdefault(token, array)
-        return token
+        outcome = found[0].skeleton, found[0].updates
+        return _Program(jax.jit(run), list(large.values()), list(shared.values()), *outcome)
 
 
 def _for_cudnn(program: Any, *arguments: Any) -> list[Any]:
@@ -175,73 +150,3 @@ def _is_small(array: Any) -> bool:
         and array.nbytes <= _EMBEDDED_BYTES
         and not jax.typeof(array).weak_type
     )
-
-
-def _digest(label: str, data: Any = b"") -> str:
-    digest = hashlib.sha256(label.encode())
-    digest.update(data)
-    return digest.hexdigest()[:32]
-
-
-def _release(constants: dict[str, Any]) -> None:
-    _holders.subtract(constants.keys())
-    unused = {token for token in constants if _holders[token] <= 0}
-    for token in unused:
-        del _holders[token]
-    cache.forget(unused)
-
-
-def _fold(graph: Graph, given: dict[Value, Any]) -> tuple[list[Node], dict[Value, Any]]:
-    """Runs the nodes that read only constants. Returns the others, and the constants they read."""
-    known, early, late = set(given), [], []
-    for node in graph.schedule():
-        room = max([_MOST_GROWTH, *(each.size for each in node.inputs if each in known)]) * max(
-            len(node.inputs), 1
-        )
-        if (
-            all(each in known or each.literal is not None for each in node.inputs)
-            and not node.has_effects
-            and all(isinstance(each.size, int) and each.size <= room for each in node.outputs)
-            and not any(each.aval.manual_axis_type.varying for each in node.outputs)
-        ):
-            early.append(node)
-            known.update(node.outputs)
-        else:
-            late.append(node)
-    read = dict.fromkeys(
-        each for node in (*late, graph.result) for each in node.inputs if each in known
-    )
-    new = [value for value in read if value not in given]
-    with jax.core.eval_context():
-        arrays = jax.jit(lambda xs: emit.run_nodes(early, dict(zip(given, xs, strict=True)), new))(
-            list(given.values())
-        )
-        values = given | dict(zip(new, arrays, strict=True))
-        return late, {value: jnp.asarray(values[value]) for value in read}
-
-
-def _mark(nodes: Sequence[Node], tokens: dict[Value, str]) -> None:
-    """Tells each op which of its operands are constants, so that its kernel packs them once."""
-    for node in nodes:
-        tags = [tokens.get(each) for each in node.inputs]
-        if node.name == "jax_bridge":
-            call = node.params["call"]
-            named = {name: tag for name, tag in zip(call.operands, tags, strict=True) if tag}
-            node.params = {
-                "call": replace(call, constants=tuple((dict(call.constants) | named).items()))
-            }
-        elif node.name in _VIEWS and tags[0]:
-            tokens[node.outputs[0]] = (
-                f"{tags[0].partition('.')[0]}.{_digest(f'{tags[0]}{node.name}{node.params}')}"
-            )
-        elif any(tags):
-            nested.descend(node, tags, _marked, ["jax_bridge"])
-
-
-def _marked(
-    jaxpr: Any, constants: Sequence[Any], tags: Sequence[Any], arguments: Sequence[Any]
-) -> list[Any]:
-    graph = flatten.read(jaxpr, constants)
-    nodes = graph.schedule()
-    _mark(nodes, {value: tag for value, tag in zip(graph.inputs, tags, strict=False) if tag})
-    return emit.run(graph, arguments, nodes)
