@@ -213,3 +213,8 @@ def test_sizes_of_zero_and_one(sizes, padding):
         assert np.vdot(gradient, tensor) == pytest.approx(np.vdot(y, y), rel=1e-4)
     with np.errstate(all="ignore"):
         assert_each_kernel_matches("pool2d", {"x": x}, kernel_size=2, paddings=padding)
+
+
+@pytest.mark.parametrize("driver", ["bnorm", "gnorm"])
+def test_a_value_normalised_alone_has_no_gradient(driver):
+    assert not trial.judge(parse(driver, "g16mb1ic16iw1"), layouts=["NHWC"]).faults

@@ -94,6 +94,8 @@ def backward(
     plan.require_float32(diff_src, diff_scale, diff_bias, diff_residual)
     norm = _Norm.of(plan, src, groups)
     mean, variance = norm.statistic(mean), norm.statistic(variance)
+    is_lone = mean.size == src.size and not fixed_statistics
+    plan.require(not is_lone, "the gradient of a lone value is zero, which rounding would miss")
     if diff_residual or (has_residual and activation):
         diff_dst = _undo_activation(norm, activation, dst, diff_dst, diff_residual)
         activation = None

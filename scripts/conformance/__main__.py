@@ -30,6 +30,7 @@ class Configuration(NamedTuple):
 
 CONFIGURATIONS = {
     "2-threads": Configuration(2, layouts=("NHWC", "NCHW")),
+    "avx2": Configuration(2, "AVX2"),
     "sse41": Configuration(2, "SSE41"),
     "1-thread": Configuration(1),
     "16-threads": Configuration(16),
