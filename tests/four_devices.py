@@ -127,6 +127,20 @@ def test_explicit_shardings_for_which_jax_has_no_rule(spec):
         assert collectives == {"all-reduce"}
 
 
+@pytest.mark.parametrize("result", [["data"], [], [None, "data"]], ids=str)
+def test_accelerate_keeps_explicit_shardings(result):
+    def fn(filter, x):
+        y = jax.lax.conv_general_dilated(x, filter, (1, 1), "SAME", out_sharding=jax.P(*result))
+        return jax.nn.relu(y + 1)
+
+    mesh = mesh_of(EXPLICIT)
+    with jax.set_mesh(mesh):
+        arguments = WEIGHTS["filter"], put(IMAGES, mesh, "data")
+        got, want = (jax.jit(f)(*arguments) for f in (jax_bridge.accelerate(fn), fn))
+    assert jax.typeof(got) == jax.typeof(want)
+    assert_close(got, want)
+
+
 def test_explicitly_sharded_weights_stay_sharded():
     mesh, x, matrix = mesh_of(EXPLICIT, EXPLICIT), normal(8, 32), WEIGHTS["dense"]
     got, _, collectives = observe(

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from jax_bridge import accelerate, explain
+from jax_bridge import accelerate, explain, export
 
 from .rewriting import (
     C,
@@ -194,6 +194,18 @@ def test_nnx_training_step_updates_its_model_and_optimizer():
         assert_close(train(nnx.jit(accelerate(step))), want, 1e-4)
     assert ran
     assert_close(train(accelerate(step)), want, 1e-4)
+
+
+def normalised(x, w):
+    y = standardise(conv(x, w), (0, 1, 2))
+    return standardise(conv(y, w), (1, 2))
+
+
+def test_empty_and_symbolic_batches():
+    assert accelerate(normalised)(X[:0], W).shape == (0, 6, 6, 8)
+    images = jax.ShapeDtypeStruct(jax.export.symbolic_shape("batch, 6, 6, 8"), "float32")
+    for fn in (normalised, jax.grad(lambda x, w: jnp.sum(normalised(x, w) ** 3))):
+        assert_close(export(accelerate(fn), images, W).call(X, W), fn(X, W), 1e-4)
 
 
 def test_linear_transpose():

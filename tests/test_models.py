@@ -87,6 +87,26 @@ def test_training(model):
         assert "sub" not in left or "halide.norm.forward" not in ran
 
 
+@pytest.mark.parametrize("train", [False, True])
+def test_mixed_precision(train):
+    import flax.linen as nn
+
+    layers = nn.Conv(16, (3, 3), dtype="bfloat16"), nn.BatchNorm(not train, dtype="bfloat16")
+    net, x = nn.Sequential([*layers, nn.relu]), normal(2, 8, 8, 16)
+    variables = models.perturbed(net.init(models.KEY, x))
+
+    def apply(variables, x):
+        return net.apply(variables, x, mutable=["batch_stats"])[0]
+
+    got = jax_bridge.accelerate(apply)(variables, x)
+    assert got.dtype == jnp.bfloat16
+    assert_close(got, apply(variables, x), 2**-7)
+    rows = [(row.op, *row.fused) for row in jax_bridge.explain(apply, variables, x).rows]
+    assert rows == (
+        [("conv2d", "bias"), ("batch_norm",)] if train else [("conv2d", "scale", "bias", "relu")]
+    )
+
+
 @pytest.mark.parametrize("name", ["ResNet50", "MobileNetV2"])
 def test_keras_application(name):
     import keras
@@ -95,13 +115,16 @@ def test_keras_application(name):
     net = getattr(keras.applications, name)(
         weights=None, input_shape=(64, 64, 3), classifier_activation=None
     )
+    for layer in net.layers:
+        if isinstance(layer, keras.layers.BatchNormalization):
+            layer.momentum = 0.0  # one step then gives statistics that fit the random weights
+            # At full gain a random network is chaotic: one step of float32 in its input moves
+            # stock JAX's own output by 1e-4. Trained ones damp their residual branches.
+            layer.gamma.assign(layer.gamma * (0.2 if layer.name.endswith("_3_bn") else 1))
     trained, fixed = (
         [v.value for v in each] for each in (net.trainable_variables, net.non_trainable_variables)
     )
     x = normal(4, 64, 64, 3)
-    for layer in net.layers:
-        if isinstance(layer, keras.layers.BatchNormalization):
-            layer.momentum = 0.0  # one step then gives statistics that fit the random weights
 
     def train(trained, x):
         return net.stateless_call(trained, fixed, x, training=True)
@@ -116,3 +139,10 @@ def test_keras_application(name):
     assert_close(frozen(x), jax.jit(infer)(weights, x), 1e-4)
     assert_convolutions_on_kernels(frozen, x)
     assert not passes_over_images(frozen, x)
+
+    def loss(trained, x):
+        y = infer((trained, weights[1]), x)
+        return jnp.sum(y * normal(*y.shape))
+
+    got, want = (jax.jit(jax.grad(f))(trained, x) for f in (jax_bridge.accelerate(loss), loss))
+    assert_gradients_close(got, want)

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import jax
 from jax.extend import source_info_util
 
 from ..call import vary, varying_axes
@@ -77,9 +78,14 @@ def _bind(node: Node, *arrays: Any, **changed: Any) -> Sequence[Any]:
 
 
 def _typed(output: Any, value: Value) -> Any:
-    """Inside `shard_map`, a replacement must vary over the same axes as what it replaces."""
-    if not (axes := varying_axes([value.aval])):
+    """A replacement must be sharded as what it replaces, and vary over the same axes."""
+    if value.index < 0:  # no part of the original program
         return output
-    if isinstance(output, layouts.Held):
-        return layouts.Held(vary(output.array, axes), output.order)
-    return vary(output, axes)
+    held = output if isinstance(output, layouts.Held) else None
+    array, order = (held.array, held.order) if held else (output, range(value.ndim))
+    sharding = value.aval.sharding
+    if sharding.mesh.explicit_axes:
+        spec = jax.P(*(sharding.spec[axis] for axis in order))
+        if spec != jax.typeof(array).sharding.spec:
+            array = jax.sharding.reshard(array, sharding.update(spec=spec))
+    return layouts.hold(vary(array, varying_axes([value.aval])), order)

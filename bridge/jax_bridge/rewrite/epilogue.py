@@ -50,6 +50,8 @@ class _Chain:
     #: Functions of the scale, the bias and some per-channel values.
     steps: list[tuple[Callable[..., _Affine], Sequence[Value]]]
     changes: set[str]
+    widened: bool = False
+    narrowed: bool = False
 
     def may_set(self, *names: str) -> bool:
         """A post-op can be set if the op has it, and nothing that applies later is set."""
@@ -110,10 +112,23 @@ def _take(chain: _Chain, node: Node) -> bool:
         same = out.shape == y.shape and all(each.dtype == y.dtype for each in (*node.inputs, out))
         taken = same and _take_arithmetic(chain, node)
     else:
-        taken = False
+        taken = node.name == "convert_element_type" and _take_conversion(chain, node.outputs[0])
     if taken:
         fusion.result = node.outputs[0]
     return taken
+
+
+def _take_conversion(chain: _Chain, converted: Value) -> bool:
+    """Mixed precision widens a result for its post-ops, which is what kernels do, then narrows."""
+    fusion = chain.fusion
+    step = fusion.result.dtype.name, converted.dtype.name
+    widens = step in (("bfloat16", "float32"), ("float16", "float32")) and not chain.narrowed
+    narrows = step in (("float32", "bfloat16"), ("float32", "float16")) and chain.widened
+    if "out_dtype" not in fusion.attributes or not (widens or narrows):
+        return False
+    chain.widened, chain.narrowed = True, narrows
+    fusion.attributes = fusion.attributes | {"out_dtype": step[1]}
+    return True
 
 
 def _take_arithmetic(chain: _Chain, node: Node) -> bool:

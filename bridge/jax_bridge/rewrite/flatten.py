@@ -69,6 +69,8 @@ def _add(equation: Any, inputs: list[Value], nodes: list[Node]) -> list[Value]:
     same = None
     if name == "select_n" and (choice := inputs[0].uniform()) is not None:
         same = inputs[1 + int(choice)] if 0 <= choice < len(inputs) - 1 else None
+    elif name == "convert_element_type":
+        same = inputs[0].converted.get(avals[0])
     elif name == "copy":
         same = inputs[0]
     elif _only_reshapes(name, params, inputs, avals):
@@ -82,7 +84,10 @@ def _add(equation: Any, inputs: list[Value], nodes: list[Node]) -> list[Value]:
     if same is not None and same.aval == avals[0]:
         return [same]
     nodes.append(node)
-    return node.gives(*avals, index=len(nodes))
+    outputs = node.gives(*avals, index=len(nodes))
+    if name == "convert_element_type":
+        inputs[0].converted[avals[0]] = outputs[0]
+    return outputs
 
 
 def _only_reshapes(name: str, params: Any, inputs: Sequence[Value], avals: Sequence[Any]) -> bool:

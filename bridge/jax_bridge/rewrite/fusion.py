@@ -36,6 +36,9 @@ def require_floats(*values: Value) -> None:
     require(len(dtypes) == 1, f"it mixes {' and '.join(dtypes)}")
     require(dtypes[0] in ("float32", "bfloat16", "float16"), f"no kernel takes {dtypes[0]}")
     require(all(each.size != 0 for each in values), "a tensor is empty")
+    specs = [each.aval.sharding.spec for each in values]
+    is_simple = not any(any(tuple(spec)[1:]) or spec.unreduced for spec in specs)
+    require(is_simple, "a tensor is explicitly sharded other than by its first axis")
 
 
 @dataclass(frozen=True)

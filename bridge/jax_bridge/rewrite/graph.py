@@ -30,6 +30,8 @@ class Value:
     users: list[Node] = field(default_factory=list, repr=False)
     #: Whether it is the same on every run, because it comes from frozen weights alone.
     frozen: bool = False
+    #: Its conversions, by type. A norm in mixed precision converts its input more than once.
+    converted: dict[Any, Value] = field(default_factory=dict, repr=False)
 
     @property
     def shape(self) -> tuple[Any, ...]:

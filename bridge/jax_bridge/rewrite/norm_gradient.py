@@ -64,7 +64,9 @@ def _read(norm: Norm, moments: Moments, change: Value) -> Gradient | None:
     z = (moments.input - moments.mean) * inverse
 
     def mean(p: Polynomial) -> Polynomial:
-        return moments.total(p, moments.reduced) * (1 / frame.size(moments.reduced))
+        return (
+            moments.total(p, moments.reduced) * Polynomial.number(frame.size(moments.reduced)) ** -1
+        )
 
     scaled = g * norm.scale
     expected = inverse * (scaled - mean(scaled) - z * mean(scaled * z))

@@ -25,6 +25,7 @@ from . import (
 )
 from .fusion import Fusion, MissError, View, require_floats
 from .graph import CycleError, Graph, Node
+from .scalars import UnknownError
 
 POOLS = ("reduce_window_max", "reduce_window_sum", "select_and_scatter_add")
 ANCHORS = (
@@ -78,7 +79,7 @@ def _each(program: Graph, names: Sequence[str], rule: Callable[[Node], object]) 
                 rule(node)
             except MissError as miss:
                 node.note = str(miss)
-            except core.InconclusiveDimensionOperation:
+            except (core.InconclusiveDimensionOperation, UnknownError):
                 node.note = "its shapes are symbolic"
 
 
@@ -89,6 +90,8 @@ def _if_faster(fusion: Fusion) -> None:
 
 
 def _norm(node: Node, share_statistics: bool) -> None:
+    if node.inputs[0].size == 0:
+        return
     if not (found := norm.match(node)):
         if fusion := rms_norm.match(node):
             require_floats(fusion.result)

@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
+import jax
+
 from .scalars import UnknownError
 
 #: A few roundings of a float32 constant: `x / 6` and `x * 0.16666667` are one polynomial.
@@ -39,6 +41,8 @@ class Polynomial:
 
     @classmethod
     def number(cls, value: float) -> Polynomial:
+        if jax.export.is_symbolic_dim(value):
+            raise UnknownError("a symbolic size")
         return cls([(frozenset(), float(value))])
 
     @property
