@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <thread>
 #include <vector>
 
@@ -59,7 +60,7 @@ class Team {
       for (int item = 0; item < count; ++item) body(item);
       return;
     }
-    auto loop = std::make_shared<Loop>(count, body);
+    auto loop = std::make_shared<Loop>(count, std::min(count, threads_), body);
     int missing;
     {
       std::lock_guard guard(lock_);
@@ -69,7 +70,7 @@ class Team {
       ++opened_;
     }
     while (missing--) pool_->Schedule([this] { Help(); });
-    loop->Work();
+    loop->Work(0);
     {
       std::lock_guard guard(lock_);
       open_.erase(std::find(open_.begin(), open_.end(), loop));
@@ -83,40 +84,73 @@ class Team {
   // briefly between calls, when XLA may want the core, and longer while a call is running.
   static constexpr std::chrono::microseconds kWaitBetweenCalls{50}, kWaitInCall{2000};
 
-  struct Loop {
-    Loop(int count, const std::function<void(int)>& body) : count(count), body(body) {}
+  // Each seat has its own run of items, so a thread takes the same part of every layer's tensors
+  // and finds it in its cache. A thread that has finished takes from the far end of another run.
+  class Loop {
+   public:
+    Loop(int count, int seats, const std::function<void(int)>& body) : runs_(seats), body_(body) {
+      for (int64_t seat = 0; seat < seats; ++seat)
+        runs_[seat].left = Span{int(seat * count / seats), int((seat + 1) * count / seats)};
+    }
 
-    void Work() {
+    void Work(int seat) {
       in_loop_ = true;
-      for (int item; (item = next++) < count; done.fetch_add(1, std::memory_order_release)) {
-        try {
-          body(item);
-        } catch (...) {
-          if (!failed.exchange(true)) failure = std::current_exception();
+      int finished = 0;
+      for (size_t turn = 0; turn < runs_.size(); ++turn) {
+        Run& run = runs_[(seat + turn) % runs_.size()];
+        for (int item; (item = run.Take(turn == 0)) >= 0; ++finished) {
+          try {
+            body_(item);
+          } catch (...) {
+            if (!failed_.exchange(true)) failure = std::current_exception();
+          }
         }
       }
       in_loop_ = false;
+      drained = true;
+      done.fetch_add(finished, std::memory_order_release);
     }
 
-    const int count;
-    const std::function<void(int)>& body;
-    std::atomic<int> next{0}, done{0};
-    std::atomic<bool> failed{false};
+    std::atomic<bool> drained{false};
+    std::atomic<int> done{0};
     std::exception_ptr failure;
+
+   private:
+    struct alignas(8) Span {
+      int begin, end;
+    };
+    struct alignas(128) Run {  // a cache line each
+      int Take(bool first) {
+        for (Span now = left.load(std::memory_order_relaxed); now.begin < now.end;)
+          if (left.compare_exchange_weak(now, Span{now.begin + first, now.end - !first}))
+            return first ? now.begin : now.end - 1;
+        return -1;
+      }
+      std::atomic<Span> left;
+    };
+
+    std::vector<Run> runs_;
+    const std::function<void(int)>& body_;
+    std::atomic<bool> failed_{false};
   };
 
   void Help() {
+    int seat = 0;  // the caller's; a helper takes the lowest that is free
     for (bool patient = true;;) {
       std::shared_ptr<Loop> loop;
       uint64_t seen;
       {
         std::lock_guard guard(lock_);
         seen = opened_;
+        if (!seat) {
+          while (seats_.count(++seat)) continue;
+          seats_.insert(seat);
+        }
         for (auto& open : open_)
-          if (open->next < open->count) loop = open;
-        if (!loop && !patient) return void(--helpers_);
+          if (!open->drained) loop = open;
+        if (!loop && !patient) return seats_.erase(seat), void(--helpers_);
       }
-      if (loop) loop->Work();
+      if (loop) loop->Work(seat);
       patient = loop || AwaitLoop(seen);
     }
   }
@@ -137,6 +171,7 @@ class Team {
   SpinLock lock_;
   std::vector<std::shared_ptr<Loop>> open_;
   int helpers_ = 0;
+  std::set<int> seats_;
   std::atomic<uint64_t> opened_{0};
   std::atomic<int> calls_{0};
 };
