@@ -16,11 +16,19 @@ namespace jax_bridge {
 
 using Clock = std::chrono::steady_clock;
 
+// One turn of a busy wait. The first turns keep the core, since yielding is a system call.
+inline void Relax(int turn) {
+  if (turn > 256) return std::this_thread::yield();
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#endif
+}
+
 // A lock for sections of a few instructions, where sleeping would cost more than the section.
 class SpinLock {
  public:
   void lock() {
-    while (held_.exchange(true, std::memory_order_acquire)) std::this_thread::yield();
+    for (int turn = 0; held_.exchange(true, std::memory_order_acquire); ++turn) Relax(turn);
   }
   void unlock() { held_.store(false, std::memory_order_release); }
 
@@ -75,7 +83,7 @@ class Team {
       std::lock_guard guard(lock_);
       open_.erase(std::find(open_.begin(), open_.end(), loop));
     }
-    while (loop->done.load(std::memory_order_acquire) < count) std::this_thread::yield();
+    for (int turn = 0; loop->done.load(std::memory_order_acquire) < count; ++turn) Relax(turn);
     if (loop->failure) std::rethrow_exception(loop->failure);
   }
 
@@ -157,7 +165,9 @@ class Team {
 
   bool AwaitLoop(uint64_t seen) const {
     const auto start = Clock::now();
-    for (auto busy = start; opened_ == seen; std::this_thread::yield()) {
+    auto busy = start;
+    for (int turn = 1; opened_ == seen; Relax(turn++)) {
+      if (turn % 32) continue;  // reading calls_ takes its cache line from the caller
       const auto now = Clock::now();
       if (!idle()) busy = now;
       if (now - busy > kWaitBetweenCalls || now - start > kWaitInCall) return false;
@@ -172,8 +182,8 @@ class Team {
   std::vector<std::shared_ptr<Loop>> open_;
   int helpers_ = 0;
   std::set<int> seats_;
-  std::atomic<uint64_t> opened_{0};
-  std::atomic<int> calls_{0};
+  alignas(128) std::atomic<uint64_t> opened_{0};
+  alignas(128) std::atomic<int> calls_{0};
 };
 
 }  // namespace jax_bridge
