@@ -6,12 +6,14 @@ From here down to the custom call, the tensors in `data_format_tensors` have cha
 from __future__ import annotations
 
 import functools
+import numbers
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.interpreters import partial_eval
 
 from . import expressions
@@ -20,6 +22,8 @@ from .kernels.reference.dtypes import widen
 from .layout import CHANNELS_FIRST, CHANNELS_LAST, Uninitialized, to_layout
 from .op import Op
 from .spec import SpecError
+
+_ARRAYS = (jax.Array, np.ndarray, np.generic, numbers.Number)
 
 
 @dataclass(frozen=True, repr=False)
@@ -172,7 +176,8 @@ def _outputs(call: Call, *operands: jax.Array) -> dict[str, jax.Array]:
             spec.reference.where, f"the reference of {spec.name} raised {cause}"
         ) from error
     values = value if isinstance(value, tuple | list) else (value,)
-    if len(values) != len(spec.computed) or all(each is None for each in values):
+    given = [isinstance(each, _ARRAYS) for each in values if each is not None]
+    if len(values) != len(spec.computed) or not (given and all(given)):
         raise SpecError(
             spec.reference.where,
             f"the reference of {spec.name} must return {', '.join(spec.computed)}, got {value!r}",

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, overload
@@ -12,17 +11,11 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike, DTypeLike
 
+from .spec import formats
+
 __all__ = ["CHANNELS_FIRST", "CHANNELS_LAST", "ArrayLike", "Uninitialized", "to_layout"]
 
 CHANNELS_FIRST, CHANNELS_LAST = "NCHW", "NHWC"
-
-_SPATIAL = {"W": 3, "L": 3, "HW": None, "DHW": 5}  # as in Paddle, HW stands for any rank
-_FORMATS = {
-    spelling: (last, rank)
-    for axes, rank in _SPATIAL.items()
-    for spelling, last in ((f"NC{axes}", False), (f"N{axes}C", True))
-} | {"NC": (False, 2)}
-_BLOCKED = re.compile(r"nC(w|hw|dhw)([1-9]\d*)c")
 
 
 @jax.tree_util.register_static
@@ -52,12 +45,12 @@ OptionalTensor: TypeAlias = ShapedTensor | None
 
 def is_channels_last(layout: str, rank: int) -> bool:
     """Whether a layout, in any of its spellings, puts channels last. It must suit the rank."""
-    if not isinstance(layout, str) or layout.upper() not in _FORMATS:
+    if not isinstance(layout, str) or layout.upper() not in formats.PLAIN:
         raise ValueError(
-            f"the layout must be one of {', '.join(_FORMATS)}, or blocked as nChw8c is, "
+            f"the layout must be one of {', '.join(formats.PLAIN)}, or blocked as nChw8c is, "
             f"got {layout!r}"
         )
-    last, expected = _FORMATS[layout.upper()]
+    last, expected = formats.PLAIN[layout.upper()]
     if expected not in (None, rank) and rank > 2:
         raise ValueError(f"the layout {layout} is for rank {expected}, got rank {rank}")
     return last
@@ -65,7 +58,7 @@ def is_channels_last(layout: str, rank: int) -> bool:
 
 def is_blocked(layout: str) -> bool:
     """Whether a layout keeps channels in blocks, as nChw8c does."""
-    return isinstance(layout, str) and bool(_BLOCKED.fullmatch(layout))
+    return isinstance(layout, str) and bool(formats.BLOCKED.fullmatch(layout))
 
 
 @overload
@@ -114,7 +107,7 @@ def _shaped(convert: Callable[..., jax.Array], x: Any, *settings: Any) -> Any:
 
 def _blocking(layout: str) -> tuple[int, int]:
     """The rank of the plain tensor, and the channels in a block."""
-    match = _BLOCKED.fullmatch(layout)
+    match = formats.BLOCKED.fullmatch(layout)
     assert match
     return 2 + len(match[1]), int(match[2])
 

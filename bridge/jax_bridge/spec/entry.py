@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import TypeVar
 
-from . import sections, signature
+from . import formats, sections, signature
 from .nodes import Node
 from .records import POST_OPS, Argument, Spec
 
@@ -142,6 +142,9 @@ def _arguments(
                 raise node.error(f"every op gives {each.name!r} its own meaning; rename this one")
             if node.key == "extra_args" and not each.has_default:
                 raise node.error(f"write the extra argument {each.name!r} as TYPE NAME=DEFAULT")
+            if each.name == "data_format" and each.default and not formats.is_known(each.default):
+                choices = ", ".join(formats.PLAIN)
+                raise node.error(f"{each.default!r} is no layout; choose from {choices}")
             declared[each.name] = each
     if forward is None:
         return tuple(declared.values())
