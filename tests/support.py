@@ -9,16 +9,17 @@ from jax_bridge.kernels.runtime import cache
 
 
 @contextlib.contextmanager
-def kernels_run():
+def kernels_run(conversions=False):
     """Yields a list that ends up with the name of each kernel call that really ran.
 
-    The block must wait for its results.
+    The block must wait for its results. Layout conversions are listed only on request.
     """
     before = {entry: entry.calls for entry in cache.entries()}
     names = []
     yield names
     for entry in cache.entries():
-        names += [entry.kernel] * (entry.calls - before.get(entry, 0))
+        if conversions or not entry.kernel.startswith("halide.transpose"):
+            names += [entry.kernel] * (entry.calls - before.get(entry, 0))
 
 
 def assert_close(got, want, tolerance=1e-5):

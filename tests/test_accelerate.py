@@ -135,7 +135,8 @@ def test_channels_first_model_converts_at_its_ends_only():
     x, w = normal(2, 8, 5, 7), normal(8, 8, 3, 3) / 8
     assert [row.conversions for row in explain(fn, x, w).rows] == [("input",), ("out",)]
     assert str(jax.make_jaxpr(accelerate(fn))(x, w)).count("transpose[") <= 3  # one is of 16 means
-    assert [op for _, op in entry_instructions(accelerate(fn), x, w)].count("custom-call") == 2
+    calls = [op for _, op in entry_instructions(accelerate(fn), x, w)].count("custom-call")
+    assert calls == 3  # the result is large enough to be converted by a kernel
     check(fn, x, w)
 
 

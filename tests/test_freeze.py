@@ -106,7 +106,7 @@ def test_loops_pack_their_constants_once_and_their_slices_each_time():
         frozen(X), fn(w, X, lambda *a, **k: ops.conv2d(*a, **k, implementation="xla")), 1e-4
     )
     text = jax.jit(frozen).lower(X).as_text().replace("\\22", '"')
-    assert (text.count('"constants":[null,"'), text.count('"constants":[null,null')) == (1, 2)
+    assert (text.count('"constants":[null,"'), text.count('"constants":[null,null,')) == (1, 2)
 
 
 def test_memory_bound_ops_run_on_a_few_samples_at_a_time(monkeypatch):

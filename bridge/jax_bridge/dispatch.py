@@ -56,6 +56,22 @@ def decide(call: Call, operands: Sequence[Any]) -> Decision:
     return _decide(call, tuple(_Type(each.shape, each.dtype) for each in (*operands, *results)))
 
 
+@functools.lru_cache(4096)
+def bare_call(kernel: str, src: tuple[int, ...], dst: tuple[int, ...], dtype: str) -> str | None:
+    """The text that runs a kernel from `src` to `dst` outside any op, unless it declines."""
+    if xla.register():
+        return None
+    tensors = {
+        name: stored.Operand(name, shape, dtype) for name, shape in (("src", src), ("dst", dst))
+    }
+    text = stored.encode([(kernel, tensors)], tuple(tensors), {})
+    try:
+        stored.plan(text, [(src, dtype), (dst, dtype)], 1, native.expected_threads())
+    except Decline:
+        return None
+    return text
+
+
 @dataclass(frozen=True)
 class _Type:
     shape: tuple[Any, ...]

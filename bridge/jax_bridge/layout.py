@@ -81,6 +81,11 @@ def to_layout(x: Any, src: str, dst: str, channels: int | None = None) -> Any:
     >>> to_layout(Uninitialized((8, 3, 32, 32)), "NCHW", "NHWC").shape
     (8, 32, 32, 3)
     """
+    return convert(x, src, dst, channels, jax.lax.transpose)
+
+
+def convert(x: Any, src: str, dst: str, channels: int | None, transpose: Callable[..., Any]) -> Any:
+    """`to_layout`, with a choice of what moves the channels."""
     if x is not None and not isinstance(x, Uninitialized):
         x = jnp.asarray(x)
     if is_blocked(src):
@@ -94,7 +99,7 @@ def to_layout(x: Any, src: str, dst: str, channels: int | None = None) -> Any:
     axes = (0, *range(2, rank), 1) if to_last else (0, rank - 1, *range(1, rank - 1))
     if isinstance(x, Uninitialized):
         return Uninitialized([x.shape[axis] for axis in axes], x.dtype)
-    return jax.lax.transpose(x, axes)
+    return transpose(x, axes)
 
 
 def _shaped(convert: Callable[..., jax.Array], x: Any, *settings: Any) -> Any:

@@ -1,5 +1,6 @@
 """What generated wrappers are made of."""
 
+import contextvars
 import functools
 import inspect
 import math
@@ -12,9 +13,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from . import activations, checks, derivatives, expressions  # noqa: F401  (registers the rules)
+from . import (
+    activations,
+    checks,
+    derivatives,  # noqa: F401  (registers the rules)
+    expressions,
+    transposing,
+)
 from .call import Call, available, channels_first, result_types
-from .layout import CHANNELS_FIRST, CHANNELS_LAST, Uninitialized, to_layout
+from .layout import CHANNELS_FIRST, CHANNELS_LAST, Uninitialized, convert, to_layout
 from .op import BUILTIN, CONSUMED, Library, Op
 from .primitive import bind
 
@@ -25,18 +32,32 @@ Ints: TypeAlias = int | Sequence[int] | Sequence[Sequence[int]]
 
 _TENSOR_TYPES = (jax.Array, np.ndarray, type(None), Uninitialized, numbers.Number, np.generic)
 _Wrapper = TypeVar("_Wrapper", bound=Callable[..., Any])
+#: Whether the op being traced is a whole program, so that none of its conversions can cancel.
+_is_eager = contextvars.ContextVar("is_eager", default=False)
+
+
+@functools.cache
+def _is_concrete(kind: type) -> bool:
+    """Whether a type stands for a tensor that is not being traced."""
+    return issubclass(kind, _TENSOR_TYPES) and not issubclass(kind, jax.core.Tracer)
 
 
 def compiled(function: _Wrapper) -> _Wrapper:
     """Jits a wrapper on its attributes, so an eager call and its conversions are one program."""
     parameters = inspect.signature(function).parameters.values()
     tensors = [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
+    known = frozenset(tensors)
 
-    def traced(attributes: Any, generation: int, args: Any, named: Any) -> Any:
-        return function(*args, **named, **dict(attributes))
+    def traced(settings: Any, args: Any, named: Any) -> Any:
+        attributes, is_eager, _ = settings
+        token = _is_eager.set(is_eager)
+        try:
+            return function(*args, **named, **dict(attributes))
+        finally:
+            _is_eager.reset(token)
 
     traced.__name__ = function.__name__
-    run = jax.jit(traced, static_argnums=(0, 1), inline=True)
+    run = jax.jit(traced, static_argnums=0, inline=True)
 
     def static(name: str, value: Any) -> Any:
         if isinstance(value, str | int | float | None):
@@ -53,15 +74,31 @@ def compiled(function: _Wrapper) -> _Wrapper:
             return tuple(static(name, each) for each in value)
         raise TypeError(f"{function.__name__}: {name} cannot be a {type(value).__name__}")
 
+    def statics(*given: tuple[str, Any]) -> tuple[tuple[str, Any], ...]:
+        return tuple((name, static(name, value)) for name, value in given)
+
+    remembered = functools.lru_cache(256)(statics)
+
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        named = {name: kwargs.pop(name) for name in tensors[len(args) :] if name in kwargs}
+        named = {}
+        if not known.isdisjoint(kwargs):
+            named = {name: kwargs.pop(name) for name in tensors[len(args) :] if name in kwargs}
+        is_eager = True
         for name, value in (*zip(tensors, args, strict=False), *named.items()):
-            if not isinstance(value, _TENSOR_TYPES) and not hasattr(value, "aval"):
+            if _is_concrete(type(value)):
+                continue
+            is_eager = False
+            if not hasattr(value, "aval"):
                 kind = type(value).__name__
                 raise TypeError(f"{function.__name__}: {name} must be an array, got a {kind}")
-        attributes = tuple([(name, static(name, value)) for name, value in kwargs.items()])
-        return run(attributes, Library.generation, args, named)
+        try:
+            attributes = remembered(*kwargs.items())
+        except TypeError:  # a list or an array has no hash
+            attributes = None
+        if attributes is None:
+            attributes = statics(*kwargs.items())
+        return run((attributes, is_eager, Library.generation), args, named)
 
     return cast(_Wrapper, wrapper)
 
@@ -71,6 +108,7 @@ class Invocation:
 
     def __init__(self, op: Op, implementation: str, /, **arguments: Any) -> None:
         self._op, self._implementation = op, implementation
+        self._is_alone = _is_eager.get() and bool(op.spec.kernels) and implementation != "xla"
         with checks.naming(op):
             checks.implementation(op, implementation)
             self._values = checks.attributes(op, arguments)
@@ -86,8 +124,9 @@ class Invocation:
     def to_layout(self, name: str, src: str, dst: str) -> None:
         """Converts a tensor or an output. One that is absent is skipped."""
         if name in self._tensors:
+            move = transposing.transpose if self._is_alone else jax.lax.transpose
             with checks.naming(self._op):
-                self._tensors[name] = to_layout(self._tensors[name], src, dst, self._channels)
+                self._tensors[name] = convert(self._tensors[name], src, dst, self._channels, move)
 
     def run(self) -> None:
         """Computes the outputs."""

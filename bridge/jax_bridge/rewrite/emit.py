@@ -53,7 +53,9 @@ def run_nodes(
         for value, output in zip(node.outputs, outputs, strict=True):
             if value.node is node:
                 values[value] = output if node.equation else _typed(output, value)
-    return [layouts.stored(read(value)) for value in results]
+    has_ops = any(node.name in layouts.OPS for node in nodes)
+    finish = layouts.converted if has_ops else layouts.stored
+    return [finish(read(value)) for value in results]
 
 
 @contextlib.contextmanager

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..transposing import transpose_p
 from . import scalars
 from .graph import Graph, Node, Value, attach, is_literal, release
 
@@ -58,7 +59,8 @@ def _is_plain_call(equation: Any) -> bool:
 
 
 def _add(equation: Any, inputs: list[Value], nodes: list[Node]) -> list[Value]:
-    name, params = equation.primitive.name, equation.params
+    name = "transpose" if equation.primitive is transpose_p else equation.primitive.name
+    params = equation.params
     avals = [each.aval for each in equation.outvars]
     node = Node(name, inputs, params, equation=equation, origin=equation)
     if name in _EXACT and not avals[0].shape and all(each.literal is not None for each in inputs):

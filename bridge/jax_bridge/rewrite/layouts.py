@@ -13,10 +13,15 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from .. import transposing
 from ..activations import CALLS, ELEMENTWISE, is_elementwise_equation
 from .graph import Node, inverse
 
 _Run = Callable[..., Sequence[Any]]
+_Move = Callable[[Any, Sequence[int]], Any]
+
+#: The names of nodes that run an op: new ones, and those that the program had.
+OPS = ("op", "jax_bridge")
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,7 @@ class Held:
         return tuple(self.array.shape[place] for place in inverse(self.order))
 
 
-def stored(value: Any, order: Sequence[int] | None = None) -> Any:
+def stored(value: Any, order: Sequence[int] | None = None, move: _Move = lax.transpose) -> Any:
     """The array that holds a tensor's axes in `order`; by default, the tensor itself."""
     if not isinstance(value, Held):
         if order is None or not jnp.ndim(value):
@@ -45,7 +50,12 @@ def stored(value: Any, order: Sequence[int] | None = None) -> Any:
         return value.array
     if moved == sorted(moved) and not any(jax.typeof(value.array).sharding.spec):
         return lax.reshape(value.array, [value.array.shape[axis] for axis in axes])
-    return lax.transpose(value.array, axes)
+    return move(value.array, axes)
+
+
+def converted(value: Any) -> Any:
+    """As `stored`, for a tensor that goes to an op or to the caller, where XLA fuses nothing."""
+    return stored(value, move=transposing.transpose)
 
 
 def hold(array: Any, order: Sequence[int]) -> Any:
@@ -61,6 +71,8 @@ def run(node: Node, inputs: Sequence[Any], bind: _Run) -> Sequence[Any]:
         return [hold(held.array, [node.params["permutation"].index(axis) for axis in held.order])]
     if node.name == "reshape":
         return [_reshape(first, node.params["shape"])]
+    if node.name in OPS:
+        return bind(*map(converted, inputs))
     pending = [each for each in inputs if isinstance(each, Held)]
     is_sharded = any(node.params.get(key) is not None for key in ("sharding", "out_sharding"))
     if pending and not is_sharded:
