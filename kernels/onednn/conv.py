@@ -15,8 +15,8 @@ from ..runtime.records import PostOps, Window
 from ..runtime.tensor import Tensor
 from . import fused, primitive
 
-#: Up to here Winograd's larger weights cost more to read than its fewer products save.
-_FEW_PIXELS = 128
+#: Below these, Winograd's transforms and conversions cost more than its fewer products save.
+_FEW_CHANNELS, _FEW_PIXELS = 128, 2048
 
 
 @kernel
@@ -32,7 +32,7 @@ def forward(
     post_ops: PostOps,
 ) -> None:
     """`dst = post_ops(conv(src, weights))`."""
-    _leave_to_winograd(plan, src, window, groups, exact)
+    _leave_to_winograd(plan, src, weights, window, groups, exact)
     convolve(plan, src, weights, dst, window, groups, post_ops)
 
 
@@ -49,7 +49,7 @@ def backward_data(
     post_ops: PostOps,
 ) -> None:
     """`diff_src = post_ops(the gradient of conv to its source)`."""
-    _leave_to_winograd(plan, diff_dst, window, groups, exact)
+    _leave_to_winograd(plan, diff_dst, weights, window, groups, exact)
     if any(post_ops):
         return deconvolve(plan, diff_dst, weights, diff_src, window, groups, post_ops)
     values = {"diff_src": diff_src, "weights": _grouped(weights, groups), "diff_dst": diff_dst}
@@ -69,7 +69,7 @@ def backward_weights(
     exact: bool,
 ) -> None:
     """`diff_weights = the gradient of conv to its weights`."""
-    _leave_to_winograd(plan, src, window, groups, exact)
+    _leave_to_winograd(plan, src, diff_weights, window, groups, exact)
 
     def add(src: Tensor, diff_dst: Tensor, window: Window, total: Tensor) -> None:
         values = {"src": src, "diff_weights": _grouped(total, groups), "diff_dst": diff_dst}
@@ -135,11 +135,13 @@ def deconvolve(
     fused.add(plan, "deconvolution_forward", post_ops, attributes, **values, **geometry)
 
 
-def _leave_to_winograd(plan: Plan, src: Tensor, window: Window, groups: int, exact: bool) -> None:
+def _leave_to_winograd(
+    plan: Plan, src: Tensor, weights: Tensor, window: Window, groups: int, exact: bool
+) -> None:
     """Declines 16-bit types where float32 Winograd on copies is faster."""
     if src.dtype != "float32":
         has_winograd = window[:3] == ((3, 3), (1, 1), (1, 1)) and groups == 1 and not exact
-        is_large = src.shape[1] >= 16 and src[:, 0].size > _FEW_PIXELS
+        is_large = min(weights.shape[:2]) >= _FEW_CHANNELS and src[:, 0].size >= _FEW_PIXELS
         plan.require(not (has_winograd and is_large), "Winograd in float32 is faster")
 
 
