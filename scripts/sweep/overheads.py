@@ -2,16 +2,19 @@
 
 import subprocess
 import sys
+import tempfile
 
 import jax
 import jax.numpy as jnp
 
-from jax_bridge import ops
+from jax_bridge import freeze, ops
 
 from .timing import race
 
 _IMPORT = """
-import time, jax
+import sys, time
+sys.dont_write_bytecode = False
+import jax
 start = time.perf_counter()
 from jax_bridge import accelerate, freeze, ops
 print(time.perf_counter() - start)
@@ -21,14 +24,18 @@ print(time.perf_counter() - start)
 def eager_calls() -> dict[str, float]:
     """Seconds for calls on tensors too small to matter. The first is the jitted `jnp` call."""
     x, filter = jnp.ones((1, 2, 2, 2)), jnp.ones((2, 2, 1, 1))
-    jitted = jax.jit(jnp.add)
+    add = jax.jit(jnp.add)
+    convolve = jax.jit(lambda x, w: ops.conv2d(x, w, strides=(1, 1), fuse_activation="relu"))
+    frozen = freeze(lambda w, x: x + w, x)
     calls = {
-        "jitted jnp.add": lambda: jitted(x, x).block_until_ready(),
-        "ops.add": lambda: ops.add(x, x).block_until_ready(),
-        "ops.softmax": lambda: ops.softmax(x, axis=1).block_until_ready(),
-        "ops.conv2d": lambda: ops.conv2d(
+        "jitted jnp.add": lambda: add(x, x).block_until_ready(),
+        "eager ops.add": lambda: ops.add(x, x).block_until_ready(),
+        "eager ops.softmax": lambda: ops.softmax(x, axis=1).block_until_ready(),
+        "jitted ops.conv2d": lambda: convolve(x, filter).block_until_ready(),
+        "eager ops.conv2d": lambda: ops.conv2d(
             x, filter, strides=(1, 1), fuse_activation="relu"
         ).block_until_ready(),
+        "frozen addition": lambda: frozen(x).block_until_ready(),
     }
     for call in calls.values():
         call()
@@ -36,6 +43,7 @@ def eager_calls() -> dict[str, float]:
 
 
 def import_seconds() -> float:
-    """What importing the ops and the rewriter adds to JAX's import, at best of three."""
-    runs = (subprocess.check_output([sys.executable, "-c", _IMPORT]) for _ in range(3))
-    return min(map(float, runs))
+    """What the ops and the rewriter add to JAX's import, with bytecode cached as on installing."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-X", f"pycache_prefix={folder}", "-c", _IMPORT]
+        return min(float(subprocess.check_output(command)) for _ in range(4))

@@ -1,5 +1,6 @@
 """Which cases a sweep runs: the reported ones, then an endless seeded sample."""
 
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from random import Random
@@ -22,12 +23,13 @@ def reported() -> Iterator[Case]:
         return windows.convolution(shapes.parse(driver, descriptor))
 
     pointwise = convolution("conv", "mb1ic1000iw1024oc1000kw1")
-    yield from (Case(pointwise, way) for way in ("jit", "scan"))
+    yield from (Case(pointwise, way) for way in ("jit", "fori_loop"))
     for problem in (
         convolution("conv", "g512mb1ic512ih124oc512kh3ph1"),
         convolution("deconv", "mb1ic256iw256oc128kw16sw8pw4"),
     ):
-        yield from (Case(problem, "accelerate", gradients) for gradients in (False, True))
+        for last, gradients in itertools.product((False, True), repeat=2):
+            yield Case(problem, "accelerate", gradients, last)
 
 
 def sample(seed: int, lists: Path) -> Iterator[Case]:

@@ -16,7 +16,7 @@ from scripts.benchmark.workload import Arrays, Step
 
 from .problem import Case
 
-_SCAN_LENGTH = 3
+_PASSES = 3  # of a loop
 _Function = Callable[[Sequence[Any], Sequence[Any]], Any]  # of the weights and the data
 
 
@@ -25,7 +25,7 @@ class Steps:
 
     def __init__(self, case: Case) -> None:
         self._case, self._problem = case, case.problem
-        stack = (_SCAN_LENGTH,) * (case.way == "scan")
+        stack = (_PASSES,) * (case.way == "scan")
         self._data = [
             self._draw((*stack, *self._stored(shape)), seed)
             for seed, shape in enumerate(self._problem.data.values())
@@ -63,6 +63,8 @@ class Steps:
         def run() -> list[torch.Tensor]:
             if case.way == "scan":
                 out = torch.stack([function(*each, *weights) for each in zip(*data, strict=True)])
+            elif case.way == "fori_loop":
+                out = functools.reduce(lambda x, _: function(x, *weights), range(_PASSES), data[0])
             else:
                 out = function(*data, *weights)
             return [out, *torch.autograd.grad(out, moving, change)] if moving else [out]
@@ -100,7 +102,11 @@ class Steps:
         def in_loop(weights: Sequence[Any], data: Sequence[Any]) -> Any:
             return lax.scan(lambda _, now: (None, function(weights, now)), None, data)[1]
 
-        return {"vmap": by_sample, "scan": in_loop}.get(self._case.way, function)
+        def on_itself(weights: Sequence[Any], data: Sequence[Any]) -> Any:
+            return lax.fori_loop(0, _PASSES, lambda _, x: function(weights, [x]), data[0])
+
+        ways = {"vmap": by_sample, "scan": in_loop, "fori_loop": on_itself}
+        return ways.get(self._case.way, function)
 
     def _with_gradients(self, function: _Function) -> Callable[..., list[Any]]:
         def whole(weights: list[Any], data: list[Any], change: Any) -> list[Any]:
