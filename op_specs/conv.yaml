@@ -49,13 +49,13 @@
     cpu :
       - func : &backward_data
           halide.winograd.backward_data, halide.depthwise.backward_data, halide.direct.backward_data,
-          onednn.conv.backward_data
+          onednn.conv.backward_data, halide.by_group.backward_data
         when : input_grad
         param : diff_src=input_grad, weights=filter.transpose(axes), diff_dst=out_grad, window,
                 groups=group_count, exact, post_ops=PostOps()
       - func : &backward_weights
           halide.winograd.backward_weights, halide.depthwise.backward_weights, halide.direct.backward_weights,
-          onednn.conv.backward_weights
+          onednn.conv.backward_weights, halide.by_group.backward_weights
         when : filter_grad
         param : src=input, diff_weights=filter_grad.transpose(axes), diff_dst=out_grad, window,
                 groups=group_count, exact

@@ -15,14 +15,14 @@
   let :
     axes : reference.resize.axes(x.shape[2:], (out_h, out_w), scale, align_corners)
     centred : not align_corners and align_mode == 0
-    is_onednn : centred and all(each.keeps_edges for each in axes)
+    rule : '"centre" if centred else "corner"'
+    steps : &steps "[each.step.as_integer_ratio() for each in axes]"
   reference : reference.resize.linear(widen(x), axes, centred).astype(x.dtype)
   batch : x, out
-  kernel :
+  kernel : &kernels
     cpu :
-      - func : onednn.resampling_forward
-        when : is_onednn
-        param : alg_kind="resampling_linear", src=x, dst=out
+      - func : halide.resize.forward
+        param : src=x, dst=out, steps, rule
   backward : bilinear_interp_grad
   samples :
     - {x : [2, 16, 4, 5], out_h : 7, out_w : 10, align_corners : false, align_mode : 0}
@@ -31,12 +31,10 @@
 
 - op : bilinear_interp_grad
   no_need_buffer : x
-  kernel :
+  kernel : &gradient_kernels
     cpu :
-      - func : onednn.resampling_backward
-        when : is_onednn
-        param : alg_kind="resampling_linear", diff_src=x_grad, diff_dst=out_grad
-        prefer : &has_channels {that : "out_grad.shape[1] >= 8", else : too few channels to fill a vector}
+      - func : halide.resize.backward
+        param : diff_src=x_grad, diff_dst=out_grad, steps, rule
 
 - op : nearest_interp
   doc : >
@@ -50,15 +48,11 @@
     x : {dtype : floating}
   let :
     axes : reference.resize.axes(x.shape[2:], (out_h, out_w), scale, align_corners)
-    repeats : not align_corners and all(each.keeps_edges and each.new % each.old == 0 for each in axes)
+    rule : '"round" if align_corners else "floor"'
+    steps : *steps
   reference : reference.resize.nearest(x, axes, align_corners)
   batch : x, out
-  kernel :
-    cpu :
-      - func : onednn.resampling_forward
-        when : repeats
-        param : alg_kind="resampling_nearest", src=x, dst=out
-        prefer : {that : "x.shape[1] >= 8", else : too few channels to fill a vector}
+  kernel : *kernels
   backward : nearest_interp_grad
   samples :
     - {x : [2, 16, 4, 5], scale : [2, 3], align_corners : false}
@@ -67,9 +61,4 @@
 
 - op : nearest_interp_grad
   no_need_buffer : x
-  kernel :
-    cpu :
-      - func : onednn.resampling_backward
-        when : repeats
-        param : alg_kind="resampling_nearest", diff_src=x_grad, diff_dst=out_grad
-        prefer : *has_channels
+  kernel : *gradient_kernels

@@ -150,7 +150,8 @@ def test_recurrent_layers_keep_nan(name, gates, poisoned):
 def test_image_ops_keep_special_values(name, attributes, value):
     x = normal(2, 32, 3, 4)
     x[0, 9, 0, 0] = x[1, 20, 1, 2] = value
-    assert_as_xla(getattr(ops, name), "onednn", {"x": x}, gradients=False, **attributes)
+    family = "onednn" if name == "lrn" else "halide"
+    assert_as_xla(getattr(ops, name), family, {"x": x}, gradients=False, **attributes)
 
 
 @pytest.mark.parametrize("sizes", [(3, 3), (8, 5), (13, 29)])
@@ -159,7 +160,23 @@ def test_bilinear_resize_is_jax_resize(sizes):
     options = {"out_h": sizes[0], "out_w": sizes[1], "align_corners": False, "align_mode": 0}
     want = jax.image.resize(x, (2, 16, *sizes), "bilinear", antialias=False)
     assert_close(ops.bilinear_interp(x, **options), want)
-    assert_as_xla(ops.bilinear_interp, "onednn", {"x": x}, **options)
+    assert_as_xla(ops.bilinear_interp, "halide", {"x": x}, **options)
+
+
+@pytest.mark.parametrize("size", [{"out_h": 3, "out_w": 23}, {"scale": (1 / 3, 1.7)}])
+@pytest.mark.parametrize("corners", [False, True])
+@pytest.mark.parametrize("name", ["nearest_interp", "bilinear_interp"])
+def test_resize_kernels_follow_each_rule(name, corners, size):
+    x = normal(2, 19, 9, 10)
+    assert_as_xla(getattr(ops, name), "halide", {"x": x}, align_corners=corners, **size)
+
+
+@pytest.mark.parametrize(("inputs", "outputs", "groups"), [(3, 5, 1), (3, 3, 3), (6, 9, 3), (40, 36, 2)])
+def test_strided_and_dilated_groups(inputs, outputs, groups):
+    options = {"strides": 2, "paddings": 1, "groups": groups, "dilations": 2}
+    tensors = {"x": normal(2, inputs, 5, 6), "filter": normal(inputs, outputs // groups, 3, 3)}
+    tensors |= {"bias": normal(outputs), "residual": normal(2, outputs, 11, 13)}
+    assert_as_xla(ops.conv2d_transpose, "halide.by_group", tensors, **options)
 
 
 @pytest.mark.parametrize("rank", [1, 2, 3])

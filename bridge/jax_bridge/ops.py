@@ -811,8 +811,10 @@ def conv2d_grad(
 
     Implementations, in order of preference: halide.winograd.backward_data,
     halide.depthwise.backward_data, halide.direct.backward_data, onednn.conv.backward_data,
-    halide.winograd.backward_weights, halide.depthwise.backward_weights,
-    halide.direct.backward_weights, onednn.conv.backward_weights, halide.norm.channel_sums, xla.
+    halide.by_group.backward_data, halide.winograd.backward_weights,
+    halide.depthwise.backward_weights, halide.direct.backward_weights,
+    onednn.conv.backward_weights, halide.by_group.backward_weights, halide.norm.channel_sums,
+    xla.
     """
     _call = _wrapper.Invocation(
         _OPS["conv2d_grad"],
@@ -945,8 +947,10 @@ def conv1d_grad(
 
     Implementations, in order of preference: halide.winograd.backward_data,
     halide.depthwise.backward_data, halide.direct.backward_data, onednn.conv.backward_data,
-    halide.winograd.backward_weights, halide.depthwise.backward_weights,
-    halide.direct.backward_weights, onednn.conv.backward_weights, halide.norm.channel_sums, xla.
+    halide.by_group.backward_data, halide.winograd.backward_weights,
+    halide.depthwise.backward_weights, halide.direct.backward_weights,
+    onednn.conv.backward_weights, halide.by_group.backward_weights, halide.norm.channel_sums,
+    xla.
     """
     _call = _wrapper.Invocation(
         _OPS["conv1d_grad"],
@@ -1079,8 +1083,10 @@ def conv3d_grad(
 
     Implementations, in order of preference: halide.winograd.backward_data,
     halide.depthwise.backward_data, halide.direct.backward_data, onednn.conv.backward_data,
-    halide.winograd.backward_weights, halide.depthwise.backward_weights,
-    halide.direct.backward_weights, onednn.conv.backward_weights, halide.norm.channel_sums, xla.
+    halide.by_group.backward_data, halide.winograd.backward_weights,
+    halide.depthwise.backward_weights, halide.direct.backward_weights,
+    onednn.conv.backward_weights, halide.by_group.backward_weights, halide.norm.channel_sums,
+    xla.
     """
     _call = _wrapper.Invocation(
         _OPS["conv3d_grad"],
@@ -1210,8 +1216,10 @@ def depthwise_conv2d_grad(
 
     Implementations, in order of preference: halide.winograd.backward_data,
     halide.depthwise.backward_data, halide.direct.backward_data, onednn.conv.backward_data,
-    halide.winograd.backward_weights, halide.depthwise.backward_weights,
-    halide.direct.backward_weights, onednn.conv.backward_weights, halide.norm.channel_sums, xla.
+    halide.by_group.backward_data, halide.winograd.backward_weights,
+    halide.depthwise.backward_weights, halide.direct.backward_weights,
+    onednn.conv.backward_weights, halide.by_group.backward_weights, halide.norm.channel_sums,
+    xla.
     """
     _call = _wrapper.Invocation(
         _OPS["depthwise_conv2d_grad"],
@@ -1274,7 +1282,8 @@ def conv2d_transpose(
     In `data_format`: x, residual. In `out_format`, which defaults to it: out.
 
     Implementations, in order of preference: halide.winograd.backward_data,
-    halide.depthwise.backward_data, halide.direct.backward_data, onednn.conv.backward_data, xla.
+    halide.depthwise.backward_data, halide.direct.backward_data, onednn.conv.backward_data,
+    halide.by_group.backward_data, xla.
     """
     _call = _wrapper.Invocation(
         _OPS["conv2d_transpose"],
@@ -1348,7 +1357,8 @@ def conv2d_transpose_grad(
     Implementations, in order of preference: halide.winograd.forward, halide.depthwise.forward,
     halide.direct.forward, onednn.conv.forward, halide.winograd.backward_weights,
     halide.depthwise.backward_weights, halide.direct.backward_weights,
-    onednn.conv.backward_weights, halide.norm.channel_sums, xla.
+    onednn.conv.backward_weights, halide.by_group.backward_weights, halide.norm.channel_sums,
+    xla.
     """
     _call = _wrapper.Invocation(
         _OPS["conv2d_transpose_grad"],
@@ -1412,7 +1422,8 @@ def conv1d_transpose(
     In `data_format`: x, residual. In `out_format`, which defaults to it: out.
 
     Implementations, in order of preference: halide.winograd.backward_data,
-    halide.depthwise.backward_data, halide.direct.backward_data, onednn.conv.backward_data, xla.
+    halide.depthwise.backward_data, halide.direct.backward_data, onednn.conv.backward_data,
+    halide.by_group.backward_data, xla.
     """
     _call = _wrapper.Invocation(
         _OPS["conv1d_transpose"],
@@ -1486,7 +1497,8 @@ def conv1d_transpose_grad(
     Implementations, in order of preference: halide.winograd.forward, halide.depthwise.forward,
     halide.direct.forward, onednn.conv.forward, halide.winograd.backward_weights,
     halide.depthwise.backward_weights, halide.direct.backward_weights,
-    onednn.conv.backward_weights, halide.norm.channel_sums, xla.
+    onednn.conv.backward_weights, halide.by_group.backward_weights, halide.norm.channel_sums,
+    xla.
     """
     _call = _wrapper.Invocation(
         _OPS["conv1d_transpose_grad"],
@@ -1550,7 +1562,8 @@ def conv3d_transpose(
     In `data_format`: x, residual. In `out_format`, which defaults to it: out.
 
     Implementations, in order of preference: halide.winograd.backward_data,
-    halide.depthwise.backward_data, halide.direct.backward_data, onednn.conv.backward_data, xla.
+    halide.depthwise.backward_data, halide.direct.backward_data, onednn.conv.backward_data,
+    halide.by_group.backward_data, xla.
     """
     _call = _wrapper.Invocation(
         _OPS["conv3d_transpose"],
@@ -1624,7 +1637,8 @@ def conv3d_transpose_grad(
     Implementations, in order of preference: halide.winograd.forward, halide.depthwise.forward,
     halide.direct.forward, onednn.conv.forward, halide.winograd.backward_weights,
     halide.depthwise.backward_weights, halide.direct.backward_weights,
-    onednn.conv.backward_weights, halide.norm.channel_sums, xla.
+    onednn.conv.backward_weights, halide.by_group.backward_weights, halide.norm.channel_sums,
+    xla.
     """
     _call = _wrapper.Invocation(
         _OPS["conv3d_transpose_grad"],
@@ -3587,7 +3601,7 @@ def bilinear_interp(
 
     In `data_format`: x. In `out_format`, which defaults to it: out.
 
-    Implementations, in order of preference: onednn.resampling_forward, xla.
+    Implementations, in order of preference: halide.resize.forward, xla.
     """
     _call = _wrapper.Invocation(
         _OPS["bilinear_interp"],
@@ -3625,7 +3639,7 @@ def bilinear_interp_grad(
 
     In `data_format`: x, out_grad, out. In `out_format`, which defaults to it: x_grad.
 
-    Implementations, in order of preference: onednn.resampling_backward, xla.
+    Implementations, in order of preference: halide.resize.backward, xla.
     """
     _call = _wrapper.Invocation(
         _OPS["bilinear_interp_grad"],
@@ -3666,7 +3680,7 @@ def nearest_interp(
 
     In `data_format`: x. In `out_format`, which defaults to it: out.
 
-    Implementations, in order of preference: onednn.resampling_forward, xla.
+    Implementations, in order of preference: halide.resize.forward, xla.
     """
     _call = _wrapper.Invocation(
         _OPS["nearest_interp"],
@@ -3702,7 +3716,7 @@ def nearest_interp_grad(
 
     In `data_format`: x, out_grad, out. In `out_format`, which defaults to it: x_grad.
 
-    Implementations, in order of preference: onednn.resampling_backward, xla.
+    Implementations, in order of preference: halide.resize.backward, xla.
     """
     _call = _wrapper.Invocation(
         _OPS["nearest_interp_grad"],

@@ -34,8 +34,7 @@ def forward(
     if pooling_type == "max":
         return _gather(plan, "maximum", taps.image(src), taps.image(dst), tables)
     rows, columns = _shares(plan, window, inputs, outputs, exclusive)
-    weights = _weights(plan, tables, rows[:, None], columns[:, None])
-    _gather(plan, "weighted_sum", taps.image(src), taps.image(dst), tables, **weights)
+    weighted_sum(plan, taps.image(src), taps.image(dst), tables, rows[:, None], columns[:, None])
 
 
 @kernel
@@ -63,8 +62,18 @@ def backward(
         return _gather(plan, "route", given, wanted, tables, chosen=chosen)
     plan.prefer(given.shape[-1] >= plan.target.lanes, "too few channels to fill a vector")
     rows, columns = _shares(plan, *geometry, exclusive)
-    weights = _weights(plan, tables, rows[tables[0].sources], columns[tables[1].sources])
-    _gather(plan, "weighted_sum", given, wanted, tables, **weights)
+    weighted_sum(plan, given, wanted, tables, rows[tables[0].sources], columns[tables[1].sources])
+
+
+def weighted_sum(
+    plan: Plan, src: Tensor, dst: Tensor, tables: taps.Tables, *weights: np.ndarray | float
+) -> None:
+    """Appends sums of the taps of an image, given weights that broadcast to each table."""
+    rows, columns = (
+        plan.literal(np.broadcast_to(each, table.sources.shape))
+        for each, table in zip(weights, tables, strict=True)
+    )
+    _gather(plan, "weighted_sum", src, dst, tables, row_weights=rows, column_weights=columns)
 
 
 def _check(plan: Plan, pooling_type: str, *tensors: Tensor | None) -> None:
@@ -85,7 +94,7 @@ def _pool_globally(plan: Plan, src: Tensor, dst: Tensor, pooling_type: str) -> N
         if pooling_type == "max":
             _gather(plan, "maximum", src, out, tables)
         else:
-            _gather(plan, "weighted_sum", src, out, tables, **_weights(plan, tables, 1.0, share))
+            weighted_sum(plan, src, out, tables, 1.0, share)
         src, share = out, 1.0
 
 
@@ -101,15 +110,6 @@ def _shares(
         plan.require(counts.all(), "a window has nothing to average")
         shares.append(1 / counts)
     return functools.reduce(np.kron, shares[:-1], np.ones(1)), shares[-1]
-
-
-def _weights(
-    plan: Plan, tables: taps.Tables, rows: np.ndarray | float, columns: np.ndarray | float
-) -> dict[str, Tensor]:
-    return {
-        "row_weights": plan.literal(np.broadcast_to(rows, tables[0].sources.shape)),
-        "column_weights": plan.literal(np.broadcast_to(columns, tables[1].sources.shape)),
-    }
 
 
 def _gather(

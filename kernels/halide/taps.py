@@ -48,7 +48,7 @@ def gathered(window: Window, inputs: Sequence[int], outputs: Sequence[int]) -> T
 def scattered(window: Window, inputs: Sequence[int], outputs: Sequence[int]) -> Tables:
     """The windows over each input."""
     axes = zip(_axes(window, inputs, outputs), inputs, strict=True)
-    return _row_and_column([_inverse(*each) for each in axes], outputs, window.size)
+    return _row_and_column([inverse(*each) for each in axes], outputs, window.size)
 
 
 def _check_size(entries: int) -> None:
@@ -64,16 +64,17 @@ def _axes(window: Window, inputs: Sequence[int], outputs: Sequence[int]) -> list
     ]
 
 
-def _inverse(taps: Taps, length: int) -> Taps:
+def inverse(taps: Taps, length: int) -> Taps:
+    """For each of `length` positions, the lines that read it, and in which of their slots."""
     windows, places = np.nonzero(taps.sources >= 0)
     order = np.argsort(taps.sources[windows, places], kind="stable")
     windows, places = windows[order], places[order]
     lines = taps.sources[windows, places]
     slots = np.arange(lines.size) - np.searchsorted(lines, lines)
     shape = length, slots.max(initial=0) + 1
-    inverse = Taps(np.full(shape, -1), np.zeros(shape, int))
-    inverse.sources[lines, slots], inverse.places[lines, slots] = windows, places
-    return inverse
+    found = Taps(np.full(shape, -1), np.zeros(shape, int))
+    found.sources[lines, slots], found.places[lines, slots] = windows, places
+    return found
 
 
 def _row_and_column(axes: Sequence[Taps], lengths: Sequence[int], sizes: Sequence[int]) -> Tables:

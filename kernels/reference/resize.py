@@ -18,10 +18,6 @@ class Axis(NamedTuple):
     new: int
     step: Fraction
 
-    @property
-    def keeps_edges(self) -> bool:
-        return self.step * self.new == self.old
-
 
 def axes(
     inputs: Sequence[int], sizes: Sequence[int | None], scale: Sequence[float], align_corners: bool

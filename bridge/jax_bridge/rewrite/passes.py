@@ -20,6 +20,7 @@ from . import (
     norm,
     norm_gradient,
     pooling,
+    resize,
     rms_norm,
     softmax,
 )
@@ -64,6 +65,7 @@ def fuse(jaxpr: Any, constants: Sequence[Any], frozen: Sequence[Any]) -> tuple[G
         _each(program, ["dot_general"], lambda node: _if_faster(dot.match(node)))
         _each(program, ["jax_bridge"], _existing)
         _each(program, POOLS, lambda node: _if_faster(pooling.match(node)))
+        _each(program, ["gather"], _resize)
         return program, program.schedule()
 
     with contextlib.suppress(CycleError):
@@ -117,6 +119,11 @@ def _softmax(node: Node) -> None:
         if whole := attention.match(found):
             return _if_faster(whole)
     _if_faster(found)
+
+
+def _resize(node: Node) -> None:
+    if found := resize.match(node):
+        _if_faster(found)
 
 
 def _existing(node: Node) -> None:
