@@ -86,12 +86,13 @@ def compiled(function: _Wrapper) -> _Wrapper:
             named = {name: kwargs.pop(name) for name in tensors[len(args) :] if name in kwargs}
         is_eager = True
         for name, value in (*zip(tensors, args, strict=False), *named.items()):
-            if _is_concrete(type(value)):
+            kind: type = type(value)
+            if _is_concrete(kind):
                 continue
             is_eager = False
             if not hasattr(value, "aval"):
-                kind = type(value).__name__
-                raise TypeError(f"{function.__name__}: {name} must be an array, got a {kind}")
+                got = kind.__name__
+                raise TypeError(f"{function.__name__}: {name} must be an array, got a {got}")
         try:
             attributes = remembered(*kwargs.items())
         except TypeError:  # a list or an array has no hash

@@ -35,14 +35,17 @@ def backward_data(
 
     def one(src: Tensor, filter: Tensor, dst: Tensor) -> None:
         result = _room(plan, src, 1)
-        tensors = {"weights": _copied(plan, filter, 1), "diff_dst": _copied(plan, dst)}
+        tensors: dict[str, Any] = {
+            "weights": _copied(plan, filter, 1),
+            "diff_dst": _copied(plan, dst),
+        }
         direct.backward_data(
             plan, diff_src=result, **tensors, groups=1, post_ops=PostOps(), **settings
         )
         copy(plan, result[:, : src.shape[1]], src)
 
     if diff_src.shape[1] == diff_dst.shape[1] == groups:
-        tensors = {"diff_src": diff_src, "weights": weights, "diff_dst": diff_dst}
+        tensors: dict[str, Any] = {"diff_src": diff_src, "weights": weights, "diff_dst": diff_dst}
         depthwise.backward_data(plan, **tensors, groups=groups, post_ops=post_ops, **settings)
         return _settle(plan, weights, diff_dst)
     _each_group(plan, one, diff_src, weights, diff_dst, groups)
@@ -60,12 +63,12 @@ def backward_weights(
 
     def one(src: Tensor, filter: Tensor, dst: Tensor) -> None:
         result = _room(plan, filter, 0, 1)
-        tensors = {"src": _copied(plan, src, 1), "diff_dst": _copied(plan, dst, 1)}
+        tensors: dict[str, Any] = {"src": _copied(plan, src, 1), "diff_dst": _copied(plan, dst, 1)}
         direct.backward_weights(plan, diff_weights=result, **tensors, groups=1, **settings)
         copy(plan, result[: filter.shape[0], : filter.shape[1]], filter)
 
     if src.shape[1] == diff_dst.shape[1] == groups:
-        tensors = {"src": src, "diff_weights": diff_weights, "diff_dst": diff_dst}
+        tensors: dict[str, Any] = {"src": src, "diff_weights": diff_weights, "diff_dst": diff_dst}
         depthwise.backward_weights(plan, **tensors, groups=groups, **settings)
         return _settle(plan, diff_weights, diff_dst)
     _each_group(plan, one, src, diff_weights, diff_dst, groups)

@@ -29,7 +29,9 @@ def backward(plan: Plan, *, diff_src: Tensor, diff_dst: Tensor, steps: _Steps, r
     for (table, share), length in zip(axes, diff_src.shape[2:], strict=True):
         tables.append(inverse := taps.inverse(table, length))
         shares.append(share[inverse.sources, inverse.places])
-    pool.weighted_sum(plan, taps.image(diff_dst), taps.image(diff_src), (*tables,), *shares)
+    pool.weighted_sum(
+        plan, taps.image(diff_dst), taps.image(diff_src), (tables[0], tables[1]), *shares
+    )
 
 
 def _axes(

@@ -217,8 +217,8 @@ def across_channels(random: Random) -> Problem:
             partial(functional.adaptive_avg_pool2d, output_size=1),
         ),
     ]
-    op, *rest = random.choice(choices)
-    return Problem(op, {"x": shape}, *rest, has_layout=True)
+    op, weights, attributes, stock, peer = random.choice(choices)
+    return Problem(op, {"x": shape}, weights, attributes, stock, peer, has_layout=True)
 
 
 FAMILIES = (

@@ -177,6 +177,7 @@ def _norm(shape: Shape, random: Random) -> Problem:
         return functional.batch_norm(x, mean, variance, scale, bias, not is_test, eps=epsilon)
 
     fixed = ("mean", "variance") * is_test
+    attributes: dict[str, Any]
     if is_batch:
         op, attributes = "batch_norm", {"is_test": is_test}
     else:
