@@ -161,8 +161,7 @@ def leaky_relu(
     _call = _wrapper.Invocation(
         _OPS["leaky_relu"],
         implementation,
-        x=x,
-        negative_slope=negative_slope,
+        x=x, negative_slope=negative_slope,
     )
     _call.run()
     return _call.outputs()[0]
@@ -183,9 +182,7 @@ def clip(
     _call = _wrapper.Invocation(
         _OPS["clip"],
         implementation,
-        x=x,
-        min=min,
-        max=max,
+        x=x, min=min, max=max,
     )
     _call.run()
     return _call.outputs()[0]
@@ -205,8 +202,7 @@ def gelu(
     _call = _wrapper.Invocation(
         _OPS["gelu"],
         implementation,
-        x=x,
-        approximate=approximate,
+        x=x, approximate=approximate,
     )
     _call.run()
     return _call.outputs()[0]
@@ -226,8 +222,7 @@ def swish(
     _call = _wrapper.Invocation(
         _OPS["swish"],
         implementation,
-        x=x,
-        beta=beta,
+        x=x, beta=beta,
     )
     _call.run()
     return _call.outputs()[0]
@@ -323,8 +318,7 @@ def elu(
     _call = _wrapper.Invocation(
         _OPS["elu"],
         implementation,
-        x=x,
-        alpha=alpha,
+        x=x, alpha=alpha,
     )
     _call.run()
     return _call.outputs()[0]
@@ -401,8 +395,7 @@ def round(
     _call = _wrapper.Invocation(
         _OPS["round"],
         implementation,
-        x=x,
-        decimals=decimals,
+        x=x, decimals=decimals,
     )
     _call.run()
     return _call.outputs()[0]
@@ -424,10 +417,7 @@ def scale(
     _call = _wrapper.Invocation(
         _OPS["scale"],
         implementation,
-        x=x,
-        scale=scale,
-        bias=bias,
-        bias_after_scale=bias_after_scale,
+        x=x, scale=scale, bias=bias, bias_after_scale=bias_after_scale,
     )
     _call.run()
     return _call.outputs()[0]
@@ -448,9 +438,7 @@ def softplus(
     _call = _wrapper.Invocation(
         _OPS["softplus"],
         implementation,
-        x=x,
-        beta=beta,
-        threshold=threshold,
+        x=x, beta=beta, threshold=threshold,
     )
     _call.run()
     return _call.outputs()[0]
@@ -470,8 +458,7 @@ def soft_relu(
     _call = _wrapper.Invocation(
         _OPS["soft_relu"],
         implementation,
-        x=x,
-        threshold=threshold,
+        x=x, threshold=threshold,
     )
     _call.run()
     return _call.outputs()[0]
@@ -497,10 +484,7 @@ def prelu(
     _call = _wrapper.Invocation(
         _OPS["prelu"],
         implementation,
-        x=x,
-        alpha=alpha,
-        data_format=data_format,
-        mode=mode,
+        x=x, alpha=alpha, data_format=data_format, mode=mode,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("alpha", data_format, CHANNELS_LAST)
@@ -526,11 +510,7 @@ def add(
     _call = _wrapper.Invocation(
         _OPS["add"],
         implementation,
-        x=x,
-        y=y,
-        fuse_activation=fuse_activation,
-        fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta,
+        x=x, y=y, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
     )
     _call.run()
     return _call.outputs()[0]
@@ -553,11 +533,7 @@ def subtract(
     _call = _wrapper.Invocation(
         _OPS["subtract"],
         implementation,
-        x=x,
-        y=y,
-        fuse_activation=fuse_activation,
-        fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta,
+        x=x, y=y, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
     )
     _call.run()
     return _call.outputs()[0]
@@ -580,11 +556,7 @@ def multiply(
     _call = _wrapper.Invocation(
         _OPS["multiply"],
         implementation,
-        x=x,
-        y=y,
-        fuse_activation=fuse_activation,
-        fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta,
+        x=x, y=y, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
     )
     _call.run()
     return _call.outputs()[0]
@@ -607,11 +579,7 @@ def divide(
     _call = _wrapper.Invocation(
         _OPS["divide"],
         implementation,
-        x=x,
-        y=y,
-        fuse_activation=fuse_activation,
-        fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta,
+        x=x, y=y, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
     )
     _call.run()
     return _call.outputs()[0]
@@ -632,9 +600,7 @@ def sum(
     _call = _wrapper.Invocation(
         _OPS["sum"],
         implementation,
-        x=x,
-        axis=axis,
-        keepdim=keepdim,
+        x=x, axis=axis, keepdim=keepdim,
     )
     _call.run()
     return _call.outputs()[0]
@@ -655,9 +621,7 @@ def mean(
     _call = _wrapper.Invocation(
         _OPS["mean"],
         implementation,
-        x=x,
-        axis=axis,
-        keepdim=keepdim,
+        x=x, axis=axis, keepdim=keepdim,
     )
     _call.run()
     return _call.outputs()[0]
@@ -678,9 +642,7 @@ def max(
     _call = _wrapper.Invocation(
         _OPS["max"],
         implementation,
-        x=x,
-        axis=axis,
-        keepdim=keepdim,
+        x=x, axis=axis, keepdim=keepdim,
     )
     _call.run()
     return _call.outputs()[0]
@@ -701,9 +663,7 @@ def min(
     _call = _wrapper.Invocation(
         _OPS["min"],
         implementation,
-        x=x,
-        axis=axis,
-        keepdim=keepdim,
+        x=x, axis=axis, keepdim=keepdim,
     )
     _call.run()
     return _call.outputs()[0]
@@ -745,23 +705,10 @@ def conv2d(
     _call = _wrapper.Invocation(
         _OPS["conv2d"],
         implementation,
-        input=input,
-        filter=filter,
-        bias=bias,
-        residual=residual,
-        scale=scale,
-        strides=strides,
-        paddings=paddings,
-        padding_algorithm=padding_algorithm,
-        dilations=dilations,
-        groups=groups,
-        filter_format=filter_format,
-        fuse_activation=fuse_activation,
-        fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta,
-        precision=precision,
-        out_dtype=out_dtype,
-        data_format=data_format,
+        input=input, filter=filter, bias=bias, residual=residual, scale=scale, strides=strides,
+        paddings=paddings, padding_algorithm=padding_algorithm, dilations=dilations, groups=groups,
+        filter_format=filter_format, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta, precision=precision, out_dtype=out_dtype, data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -819,21 +766,10 @@ def conv2d_grad(
     _call = _wrapper.Invocation(
         _OPS["conv2d_grad"],
         implementation,
-        input=input,
-        filter=filter,
-        out_grad=out_grad,
-        bias=bias,
-        residual=residual,
-        out=out,
-        strides=strides,
-        paddings=paddings,
-        padding_algorithm=padding_algorithm,
-        dilations=dilations,
-        groups=groups,
-        filter_format=filter_format,
-        precision=precision,
-        out_dtype=out_dtype,
-        data_format=data_format,
+        input=input, filter=filter, out_grad=out_grad, bias=bias, residual=residual, out=out,
+        strides=strides, paddings=paddings, padding_algorithm=padding_algorithm,
+        dilations=dilations, groups=groups, filter_format=filter_format, precision=precision,
+        out_dtype=out_dtype, data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -881,23 +817,10 @@ def conv1d(
     _call = _wrapper.Invocation(
         _OPS["conv1d"],
         implementation,
-        input=input,
-        filter=filter,
-        bias=bias,
-        residual=residual,
-        scale=scale,
-        strides=strides,
-        paddings=paddings,
-        padding_algorithm=padding_algorithm,
-        dilations=dilations,
-        groups=groups,
-        filter_format=filter_format,
-        fuse_activation=fuse_activation,
-        fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta,
-        precision=precision,
-        out_dtype=out_dtype,
-        data_format=data_format,
+        input=input, filter=filter, bias=bias, residual=residual, scale=scale, strides=strides,
+        paddings=paddings, padding_algorithm=padding_algorithm, dilations=dilations, groups=groups,
+        filter_format=filter_format, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta, precision=precision, out_dtype=out_dtype, data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -955,21 +878,10 @@ def conv1d_grad(
     _call = _wrapper.Invocation(
         _OPS["conv1d_grad"],
         implementation,
-        input=input,
-        filter=filter,
-        out_grad=out_grad,
-        bias=bias,
-        residual=residual,
-        out=out,
-        strides=strides,
-        paddings=paddings,
-        padding_algorithm=padding_algorithm,
-        dilations=dilations,
-        groups=groups,
-        filter_format=filter_format,
-        precision=precision,
-        out_dtype=out_dtype,
-        data_format=data_format,
+        input=input, filter=filter, out_grad=out_grad, bias=bias, residual=residual, out=out,
+        strides=strides, paddings=paddings, padding_algorithm=padding_algorithm,
+        dilations=dilations, groups=groups, filter_format=filter_format, precision=precision,
+        out_dtype=out_dtype, data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -1017,23 +929,10 @@ def conv3d(
     _call = _wrapper.Invocation(
         _OPS["conv3d"],
         implementation,
-        input=input,
-        filter=filter,
-        bias=bias,
-        residual=residual,
-        scale=scale,
-        strides=strides,
-        paddings=paddings,
-        padding_algorithm=padding_algorithm,
-        dilations=dilations,
-        groups=groups,
-        filter_format=filter_format,
-        fuse_activation=fuse_activation,
-        fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta,
-        precision=precision,
-        out_dtype=out_dtype,
-        data_format=data_format,
+        input=input, filter=filter, bias=bias, residual=residual, scale=scale, strides=strides,
+        paddings=paddings, padding_algorithm=padding_algorithm, dilations=dilations, groups=groups,
+        filter_format=filter_format, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta, precision=precision, out_dtype=out_dtype, data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -1091,21 +990,10 @@ def conv3d_grad(
     _call = _wrapper.Invocation(
         _OPS["conv3d_grad"],
         implementation,
-        input=input,
-        filter=filter,
-        out_grad=out_grad,
-        bias=bias,
-        residual=residual,
-        out=out,
-        strides=strides,
-        paddings=paddings,
-        padding_algorithm=padding_algorithm,
-        dilations=dilations,
-        groups=groups,
-        filter_format=filter_format,
-        precision=precision,
-        out_dtype=out_dtype,
-        data_format=data_format,
+        input=input, filter=filter, out_grad=out_grad, bias=bias, residual=residual, out=out,
+        strides=strides, paddings=paddings, padding_algorithm=padding_algorithm,
+        dilations=dilations, groups=groups, filter_format=filter_format, precision=precision,
+        out_dtype=out_dtype, data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -1150,23 +1038,10 @@ def depthwise_conv2d(
     _call = _wrapper.Invocation(
         _OPS["depthwise_conv2d"],
         implementation,
-        input=input,
-        filter=filter,
-        bias=bias,
-        residual=residual,
-        scale=scale,
-        strides=strides,
-        paddings=paddings,
-        padding_algorithm=padding_algorithm,
-        dilations=dilations,
-        groups=groups,
-        filter_format=filter_format,
-        fuse_activation=fuse_activation,
-        fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta,
-        precision=precision,
-        out_dtype=out_dtype,
-        data_format=data_format,
+        input=input, filter=filter, bias=bias, residual=residual, scale=scale, strides=strides,
+        paddings=paddings, padding_algorithm=padding_algorithm, dilations=dilations, groups=groups,
+        filter_format=filter_format, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta, precision=precision, out_dtype=out_dtype, data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -1224,21 +1099,10 @@ def depthwise_conv2d_grad(
     _call = _wrapper.Invocation(
         _OPS["depthwise_conv2d_grad"],
         implementation,
-        input=input,
-        filter=filter,
-        out_grad=out_grad,
-        bias=bias,
-        residual=residual,
-        out=out,
-        strides=strides,
-        paddings=paddings,
-        padding_algorithm=padding_algorithm,
-        dilations=dilations,
-        groups=groups,
-        filter_format=filter_format,
-        precision=precision,
-        out_dtype=out_dtype,
-        data_format=data_format,
+        input=input, filter=filter, out_grad=out_grad, bias=bias, residual=residual, out=out,
+        strides=strides, paddings=paddings, padding_algorithm=padding_algorithm,
+        dilations=dilations, groups=groups, filter_format=filter_format, precision=precision,
+        out_dtype=out_dtype, data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -1288,24 +1152,11 @@ def conv2d_transpose(
     _call = _wrapper.Invocation(
         _OPS["conv2d_transpose"],
         implementation,
-        x=x,
-        filter=filter,
-        bias=bias,
-        residual=residual,
-        scale=scale,
-        strides=strides,
-        paddings=paddings,
-        output_padding=output_padding,
-        padding_algorithm=padding_algorithm,
-        groups=groups,
-        dilations=dilations,
-        filter_format=filter_format,
-        fuse_activation=fuse_activation,
-        fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta,
-        precision=precision,
-        out_dtype=out_dtype,
-        data_format=data_format,
+        x=x, filter=filter, bias=bias, residual=residual, scale=scale, strides=strides,
+        paddings=paddings, output_padding=output_padding, padding_algorithm=padding_algorithm,
+        groups=groups, dilations=dilations, filter_format=filter_format,
+        fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
+        precision=precision, out_dtype=out_dtype, data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -1363,21 +1214,10 @@ def conv2d_transpose_grad(
     _call = _wrapper.Invocation(
         _OPS["conv2d_transpose_grad"],
         implementation,
-        x=x,
-        filter=filter,
-        out_grad=out_grad,
-        bias=bias,
-        residual=residual,
-        out=out,
-        strides=strides,
-        paddings=paddings,
-        output_padding=output_padding,
-        padding_algorithm=padding_algorithm,
-        groups=groups,
-        dilations=dilations,
-        filter_format=filter_format,
-        precision=precision,
-        out_dtype=out_dtype,
+        x=x, filter=filter, out_grad=out_grad, bias=bias, residual=residual, out=out,
+        strides=strides, paddings=paddings, output_padding=output_padding,
+        padding_algorithm=padding_algorithm, groups=groups, dilations=dilations,
+        filter_format=filter_format, precision=precision, out_dtype=out_dtype,
         data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
@@ -1428,24 +1268,11 @@ def conv1d_transpose(
     _call = _wrapper.Invocation(
         _OPS["conv1d_transpose"],
         implementation,
-        x=x,
-        filter=filter,
-        bias=bias,
-        residual=residual,
-        scale=scale,
-        strides=strides,
-        paddings=paddings,
-        output_padding=output_padding,
-        padding_algorithm=padding_algorithm,
-        groups=groups,
-        dilations=dilations,
-        filter_format=filter_format,
-        fuse_activation=fuse_activation,
-        fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta,
-        precision=precision,
-        out_dtype=out_dtype,
-        data_format=data_format,
+        x=x, filter=filter, bias=bias, residual=residual, scale=scale, strides=strides,
+        paddings=paddings, output_padding=output_padding, padding_algorithm=padding_algorithm,
+        groups=groups, dilations=dilations, filter_format=filter_format,
+        fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
+        precision=precision, out_dtype=out_dtype, data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -1503,21 +1330,10 @@ def conv1d_transpose_grad(
     _call = _wrapper.Invocation(
         _OPS["conv1d_transpose_grad"],
         implementation,
-        x=x,
-        filter=filter,
-        out_grad=out_grad,
-        bias=bias,
-        residual=residual,
-        out=out,
-        strides=strides,
-        paddings=paddings,
-        output_padding=output_padding,
-        padding_algorithm=padding_algorithm,
-        groups=groups,
-        dilations=dilations,
-        filter_format=filter_format,
-        precision=precision,
-        out_dtype=out_dtype,
+        x=x, filter=filter, out_grad=out_grad, bias=bias, residual=residual, out=out,
+        strides=strides, paddings=paddings, output_padding=output_padding,
+        padding_algorithm=padding_algorithm, groups=groups, dilations=dilations,
+        filter_format=filter_format, precision=precision, out_dtype=out_dtype,
         data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
@@ -1568,24 +1384,11 @@ def conv3d_transpose(
     _call = _wrapper.Invocation(
         _OPS["conv3d_transpose"],
         implementation,
-        x=x,
-        filter=filter,
-        bias=bias,
-        residual=residual,
-        scale=scale,
-        strides=strides,
-        paddings=paddings,
-        output_padding=output_padding,
-        padding_algorithm=padding_algorithm,
-        groups=groups,
-        dilations=dilations,
-        filter_format=filter_format,
-        fuse_activation=fuse_activation,
-        fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta,
-        precision=precision,
-        out_dtype=out_dtype,
-        data_format=data_format,
+        x=x, filter=filter, bias=bias, residual=residual, scale=scale, strides=strides,
+        paddings=paddings, output_padding=output_padding, padding_algorithm=padding_algorithm,
+        groups=groups, dilations=dilations, filter_format=filter_format,
+        fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
+        precision=precision, out_dtype=out_dtype, data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -1643,21 +1446,10 @@ def conv3d_transpose_grad(
     _call = _wrapper.Invocation(
         _OPS["conv3d_transpose_grad"],
         implementation,
-        x=x,
-        filter=filter,
-        out_grad=out_grad,
-        bias=bias,
-        residual=residual,
-        out=out,
-        strides=strides,
-        paddings=paddings,
-        output_padding=output_padding,
-        padding_algorithm=padding_algorithm,
-        groups=groups,
-        dilations=dilations,
-        filter_format=filter_format,
-        precision=precision,
-        out_dtype=out_dtype,
+        x=x, filter=filter, out_grad=out_grad, bias=bias, residual=residual, out=out,
+        strides=strides, paddings=paddings, output_padding=output_padding,
+        padding_algorithm=padding_algorithm, groups=groups, dilations=dilations,
+        filter_format=filter_format, precision=precision, out_dtype=out_dtype,
         data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
@@ -1690,10 +1482,7 @@ def reorder(
     _call = _wrapper.Invocation(
         _OPS["reorder"],
         implementation,
-        x=x,
-        data_format=data_format,
-        out_dtype=out_dtype,
-        channels=channels,
+        x=x, data_format=data_format, out_dtype=out_dtype, channels=channels,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.run()
@@ -1719,9 +1508,7 @@ def shuffle_channel(
     _call = _wrapper.Invocation(
         _OPS["shuffle_channel"],
         implementation,
-        x=x,
-        group=group,
-        data_format=data_format,
+        x=x, group=group, data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.run()
@@ -1754,18 +1541,9 @@ def matmul(
     _call = _wrapper.Invocation(
         _OPS["matmul"],
         implementation,
-        x=x,
-        y=y,
-        bias=bias,
-        residual=residual,
-        scale=scale,
-        transpose_x=transpose_x,
-        transpose_y=transpose_y,
-        fuse_activation=fuse_activation,
-        fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta,
-        precision=precision,
-        out_dtype=out_dtype,
+        x=x, y=y, bias=bias, residual=residual, scale=scale, transpose_x=transpose_x,
+        transpose_y=transpose_y, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta, precision=precision, out_dtype=out_dtype,
     )
     _call.run()
     return _call.outputs()[0]
@@ -1807,16 +1585,8 @@ def matmul_grad(
     _call = _wrapper.Invocation(
         _OPS["matmul_grad"],
         implementation,
-        x=x,
-        y=y,
-        out_grad=out_grad,
-        bias=bias,
-        residual=residual,
-        out=out,
-        transpose_x=transpose_x,
-        transpose_y=transpose_y,
-        precision=precision,
-        out_dtype=out_dtype,
+        x=x, y=y, out_grad=out_grad, bias=bias, residual=residual, out=out, transpose_x=transpose_x,
+        transpose_y=transpose_y, precision=precision, out_dtype=out_dtype,
     )
     _call.run()
     return MatmulGradResult(*_call.outputs())
@@ -1844,15 +1614,9 @@ def fc(
     _call = _wrapper.Invocation(
         _OPS["fc"],
         implementation,
-        input=input,
-        w=w,
-        bias=bias,
-        in_num_col_dims=in_num_col_dims,
-        fuse_activation=fuse_activation,
-        fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta,
-        precision=precision,
-        out_dtype=out_dtype,
+        input=input, w=w, bias=bias, in_num_col_dims=in_num_col_dims,
+        fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
+        precision=precision, out_dtype=out_dtype,
     )
     _call.run()
     return _call.outputs()[0]
@@ -1891,14 +1655,8 @@ def fc_grad(
     _call = _wrapper.Invocation(
         _OPS["fc_grad"],
         implementation,
-        input=input,
-        w=w,
-        out_grad=out_grad,
-        bias=bias,
-        out=out,
-        in_num_col_dims=in_num_col_dims,
-        precision=precision,
-        out_dtype=out_dtype,
+        input=input, w=w, out_grad=out_grad, bias=bias, out=out, in_num_col_dims=in_num_col_dims,
+        precision=precision, out_dtype=out_dtype,
     )
     _call.run()
     return FcGradResult(*_call.outputs())
@@ -1950,23 +1708,11 @@ def batch_norm(
     _call = _wrapper.Invocation(
         _OPS["batch_norm"],
         implementation,
-        x=x,
-        mean=mean,
-        variance=variance,
-        scale=scale,
-        bias=bias,
-        residual=residual,
-        is_test=is_test,
-        momentum=momentum,
-        epsilon=epsilon,
-        data_format=data_format,
-        use_global_stats=use_global_stats,
-        fuse_with_relu=fuse_with_relu,
-        fuse_activation=fuse_activation,
-        fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta,
-        out_dtype=out_dtype,
-        channels=channels,
+        x=x, mean=mean, variance=variance, scale=scale, bias=bias, residual=residual,
+        is_test=is_test, momentum=momentum, epsilon=epsilon, data_format=data_format,
+        use_global_stats=use_global_stats, fuse_with_relu=fuse_with_relu,
+        fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
+        out_dtype=out_dtype, channels=channels,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -2026,27 +1772,12 @@ def batch_norm_grad(
     _call = _wrapper.Invocation(
         _OPS["batch_norm_grad"],
         implementation,
-        x=x,
-        out_grad=out_grad,
-        mean=mean,
-        variance=variance,
-        scale=scale,
-        bias=bias,
-        residual=residual,
-        out=out,
-        saved_mean=saved_mean,
-        saved_variance=saved_variance,
-        is_test=is_test,
-        momentum=momentum,
-        epsilon=epsilon,
-        data_format=data_format,
-        use_global_stats=use_global_stats,
-        fuse_with_relu=fuse_with_relu,
-        fuse_activation=fuse_activation,
-        fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta,
-        out_dtype=out_dtype,
-        channels=channels,
+        x=x, out_grad=out_grad, mean=mean, variance=variance, scale=scale, bias=bias,
+        residual=residual, out=out, saved_mean=saved_mean, saved_variance=saved_variance,
+        is_test=is_test, momentum=momentum, epsilon=epsilon, data_format=data_format,
+        use_global_stats=use_global_stats, fuse_with_relu=fuse_with_relu,
+        fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
+        out_dtype=out_dtype, channels=channels,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -2098,20 +1829,9 @@ def group_norm(
     _call = _wrapper.Invocation(
         _OPS["group_norm"],
         implementation,
-        x=x,
-        scale=scale,
-        bias=bias,
-        mean=mean,
-        variance=variance,
-        residual=residual,
-        epsilon=epsilon,
-        groups=groups,
-        data_format=data_format,
-        fuse_activation=fuse_activation,
-        fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta,
-        out_dtype=out_dtype,
-        channels=channels,
+        x=x, scale=scale, bias=bias, mean=mean, variance=variance, residual=residual,
+        epsilon=epsilon, groups=groups, data_format=data_format, fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha, fuse_beta=fuse_beta, out_dtype=out_dtype, channels=channels,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -2168,24 +1888,10 @@ def group_norm_grad(
     _call = _wrapper.Invocation(
         _OPS["group_norm_grad"],
         implementation,
-        x=x,
-        out_grad=out_grad,
-        scale=scale,
-        bias=bias,
-        mean=mean,
-        variance=variance,
-        residual=residual,
-        out=out,
-        saved_mean=saved_mean,
-        saved_variance=saved_variance,
-        epsilon=epsilon,
-        groups=groups,
-        data_format=data_format,
-        fuse_activation=fuse_activation,
-        fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta,
-        out_dtype=out_dtype,
-        channels=channels,
+        x=x, out_grad=out_grad, scale=scale, bias=bias, mean=mean, variance=variance,
+        residual=residual, out=out, saved_mean=saved_mean, saved_variance=saved_variance,
+        epsilon=epsilon, groups=groups, data_format=data_format, fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha, fuse_beta=fuse_beta, out_dtype=out_dtype, channels=channels,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -2232,17 +1938,9 @@ def instance_norm(
     _call = _wrapper.Invocation(
         _OPS["instance_norm"],
         implementation,
-        x=x,
-        scale=scale,
-        bias=bias,
-        residual=residual,
-        epsilon=epsilon,
-        data_format=data_format,
-        fuse_activation=fuse_activation,
-        fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta,
-        out_dtype=out_dtype,
-        channels=channels,
+        x=x, scale=scale, bias=bias, residual=residual, epsilon=epsilon, data_format=data_format,
+        fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
+        out_dtype=out_dtype, channels=channels,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -2296,21 +1994,10 @@ def instance_norm_grad(
     _call = _wrapper.Invocation(
         _OPS["instance_norm_grad"],
         implementation,
-        x=x,
-        out_grad=out_grad,
-        scale=scale,
-        bias=bias,
-        residual=residual,
-        out=out,
-        saved_mean=saved_mean,
-        saved_variance=saved_variance,
-        epsilon=epsilon,
-        data_format=data_format,
-        fuse_activation=fuse_activation,
-        fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta,
-        out_dtype=out_dtype,
-        channels=channels,
+        x=x, out_grad=out_grad, scale=scale, bias=bias, residual=residual, out=out,
+        saved_mean=saved_mean, saved_variance=saved_variance, epsilon=epsilon,
+        data_format=data_format, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta, out_dtype=out_dtype, channels=channels,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -2350,11 +2037,7 @@ def layer_norm(
     _call = _wrapper.Invocation(
         _OPS["layer_norm"],
         implementation,
-        x=x,
-        scale=scale,
-        bias=bias,
-        epsilon=epsilon,
-        begin_norm_axis=begin_norm_axis,
+        x=x, scale=scale, bias=bias, epsilon=epsilon, begin_norm_axis=begin_norm_axis,
         out_dtype=out_dtype,
     )
     _call.run()
@@ -2395,16 +2078,8 @@ def layer_norm_grad(
     _call = _wrapper.Invocation(
         _OPS["layer_norm_grad"],
         implementation,
-        x=x,
-        out_grad=out_grad,
-        scale=scale,
-        bias=bias,
-        out=out,
-        mean=mean,
-        variance=variance,
-        epsilon=epsilon,
-        begin_norm_axis=begin_norm_axis,
-        out_dtype=out_dtype,
+        x=x, out_grad=out_grad, scale=scale, bias=bias, out=out, mean=mean, variance=variance,
+        epsilon=epsilon, begin_norm_axis=begin_norm_axis, out_dtype=out_dtype,
     )
     _call.run()
     return LayerNormGradResult(*_call.outputs())
@@ -2435,11 +2110,7 @@ def rms_norm(
     _call = _wrapper.Invocation(
         _OPS["rms_norm"],
         implementation,
-        x=x,
-        scale=scale,
-        epsilon=epsilon,
-        begin_norm_axis=begin_norm_axis,
-        out_dtype=out_dtype,
+        x=x, scale=scale, epsilon=epsilon, begin_norm_axis=begin_norm_axis, out_dtype=out_dtype,
     )
     _call.run()
     return RmsNormResult(*_call.outputs())
@@ -2476,14 +2147,8 @@ def rms_norm_grad(
     _call = _wrapper.Invocation(
         _OPS["rms_norm_grad"],
         implementation,
-        x=x,
-        out_grad=out_grad,
-        scale=scale,
-        out=out,
-        inverse_rms=inverse_rms,
-        epsilon=epsilon,
-        begin_norm_axis=begin_norm_axis,
-        out_dtype=out_dtype,
+        x=x, out_grad=out_grad, scale=scale, out=out, inverse_rms=inverse_rms, epsilon=epsilon,
+        begin_norm_axis=begin_norm_axis, out_dtype=out_dtype,
     )
     _call.run()
     return RmsNormGradResult(*_call.outputs())
@@ -2511,12 +2176,7 @@ def lrn(
     _call = _wrapper.Invocation(
         _OPS["lrn"],
         implementation,
-        x=x,
-        n=n,
-        k=k,
-        alpha=alpha,
-        beta=beta,
-        data_format=data_format,
+        x=x, n=n, k=k, alpha=alpha, beta=beta, data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.run()
@@ -2547,14 +2207,7 @@ def lrn_grad(
     _call = _wrapper.Invocation(
         _OPS["lrn_grad"],
         implementation,
-        x=x,
-        out_grad=out_grad,
-        out=out,
-        n=n,
-        k=k,
-        alpha=alpha,
-        beta=beta,
-        data_format=data_format,
+        x=x, out_grad=out_grad, out=out, n=n, k=k, alpha=alpha, beta=beta, data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -2591,16 +2244,9 @@ def pool2d(
     _call = _wrapper.Invocation(
         _OPS["pool2d"],
         implementation,
-        x=x,
-        kernel_size=kernel_size,
-        strides=strides,
-        paddings=paddings,
-        ceil_mode=ceil_mode,
-        exclusive=exclusive,
-        pooling_type=pooling_type,
-        global_pooling=global_pooling,
-        padding_algorithm=padding_algorithm,
-        data_format=data_format,
+        x=x, kernel_size=kernel_size, strides=strides, paddings=paddings, ceil_mode=ceil_mode,
+        exclusive=exclusive, pooling_type=pooling_type, global_pooling=global_pooling,
+        padding_algorithm=padding_algorithm, data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.run()
@@ -2635,18 +2281,9 @@ def pool2d_grad(
     _call = _wrapper.Invocation(
         _OPS["pool2d_grad"],
         implementation,
-        x=x,
-        out_grad=out_grad,
-        out=out,
-        kernel_size=kernel_size,
-        strides=strides,
-        paddings=paddings,
-        ceil_mode=ceil_mode,
-        exclusive=exclusive,
-        pooling_type=pooling_type,
-        global_pooling=global_pooling,
-        padding_algorithm=padding_algorithm,
-        data_format=data_format,
+        x=x, out_grad=out_grad, out=out, kernel_size=kernel_size, strides=strides,
+        paddings=paddings, ceil_mode=ceil_mode, exclusive=exclusive, pooling_type=pooling_type,
+        global_pooling=global_pooling, padding_algorithm=padding_algorithm, data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -2683,16 +2320,9 @@ def pool1d(
     _call = _wrapper.Invocation(
         _OPS["pool1d"],
         implementation,
-        x=x,
-        kernel_size=kernel_size,
-        strides=strides,
-        paddings=paddings,
-        ceil_mode=ceil_mode,
-        exclusive=exclusive,
-        pooling_type=pooling_type,
-        global_pooling=global_pooling,
-        padding_algorithm=padding_algorithm,
-        data_format=data_format,
+        x=x, kernel_size=kernel_size, strides=strides, paddings=paddings, ceil_mode=ceil_mode,
+        exclusive=exclusive, pooling_type=pooling_type, global_pooling=global_pooling,
+        padding_algorithm=padding_algorithm, data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.run()
@@ -2727,18 +2357,9 @@ def pool1d_grad(
     _call = _wrapper.Invocation(
         _OPS["pool1d_grad"],
         implementation,
-        x=x,
-        out_grad=out_grad,
-        out=out,
-        kernel_size=kernel_size,
-        strides=strides,
-        paddings=paddings,
-        ceil_mode=ceil_mode,
-        exclusive=exclusive,
-        pooling_type=pooling_type,
-        global_pooling=global_pooling,
-        padding_algorithm=padding_algorithm,
-        data_format=data_format,
+        x=x, out_grad=out_grad, out=out, kernel_size=kernel_size, strides=strides,
+        paddings=paddings, ceil_mode=ceil_mode, exclusive=exclusive, pooling_type=pooling_type,
+        global_pooling=global_pooling, padding_algorithm=padding_algorithm, data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -2775,16 +2396,9 @@ def pool3d(
     _call = _wrapper.Invocation(
         _OPS["pool3d"],
         implementation,
-        x=x,
-        kernel_size=kernel_size,
-        strides=strides,
-        paddings=paddings,
-        ceil_mode=ceil_mode,
-        exclusive=exclusive,
-        pooling_type=pooling_type,
-        global_pooling=global_pooling,
-        padding_algorithm=padding_algorithm,
-        data_format=data_format,
+        x=x, kernel_size=kernel_size, strides=strides, paddings=paddings, ceil_mode=ceil_mode,
+        exclusive=exclusive, pooling_type=pooling_type, global_pooling=global_pooling,
+        padding_algorithm=padding_algorithm, data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.run()
@@ -2819,18 +2433,9 @@ def pool3d_grad(
     _call = _wrapper.Invocation(
         _OPS["pool3d_grad"],
         implementation,
-        x=x,
-        out_grad=out_grad,
-        out=out,
-        kernel_size=kernel_size,
-        strides=strides,
-        paddings=paddings,
-        ceil_mode=ceil_mode,
-        exclusive=exclusive,
-        pooling_type=pooling_type,
-        global_pooling=global_pooling,
-        padding_algorithm=padding_algorithm,
-        data_format=data_format,
+        x=x, out_grad=out_grad, out=out, kernel_size=kernel_size, strides=strides,
+        paddings=paddings, ceil_mode=ceil_mode, exclusive=exclusive, pooling_type=pooling_type,
+        global_pooling=global_pooling, padding_algorithm=padding_algorithm, data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -2860,10 +2465,7 @@ def adaptive_pool2d(
     _call = _wrapper.Invocation(
         _OPS["adaptive_pool2d"],
         implementation,
-        x=x,
-        output_size=output_size,
-        pooling_type=pooling_type,
-        data_format=data_format,
+        x=x, output_size=output_size, pooling_type=pooling_type, data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.run()
@@ -2892,11 +2494,7 @@ def adaptive_pool2d_grad(
     _call = _wrapper.Invocation(
         _OPS["adaptive_pool2d_grad"],
         implementation,
-        x=x,
-        out_grad=out_grad,
-        out=out,
-        output_size=output_size,
-        pooling_type=pooling_type,
+        x=x, out_grad=out_grad, out=out, output_size=output_size, pooling_type=pooling_type,
         data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
@@ -2927,10 +2525,7 @@ def adaptive_pool1d(
     _call = _wrapper.Invocation(
         _OPS["adaptive_pool1d"],
         implementation,
-        x=x,
-        output_size=output_size,
-        pooling_type=pooling_type,
-        data_format=data_format,
+        x=x, output_size=output_size, pooling_type=pooling_type, data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.run()
@@ -2959,11 +2554,7 @@ def adaptive_pool1d_grad(
     _call = _wrapper.Invocation(
         _OPS["adaptive_pool1d_grad"],
         implementation,
-        x=x,
-        out_grad=out_grad,
-        out=out,
-        output_size=output_size,
-        pooling_type=pooling_type,
+        x=x, out_grad=out_grad, out=out, output_size=output_size, pooling_type=pooling_type,
         data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
@@ -2994,10 +2585,7 @@ def adaptive_pool3d(
     _call = _wrapper.Invocation(
         _OPS["adaptive_pool3d"],
         implementation,
-        x=x,
-        output_size=output_size,
-        pooling_type=pooling_type,
-        data_format=data_format,
+        x=x, output_size=output_size, pooling_type=pooling_type, data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.run()
@@ -3026,11 +2614,7 @@ def adaptive_pool3d_grad(
     _call = _wrapper.Invocation(
         _OPS["adaptive_pool3d_grad"],
         implementation,
-        x=x,
-        out_grad=out_grad,
-        out=out,
-        output_size=output_size,
-        pooling_type=pooling_type,
+        x=x, out_grad=out_grad, out=out, output_size=output_size, pooling_type=pooling_type,
         data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
@@ -3060,11 +2644,7 @@ def quantize(
     _call = _wrapper.Invocation(
         _OPS["quantize"],
         implementation,
-        x=x,
-        scale=scale,
-        zero_point=zero_point,
-        axis=axis,
-        out_dtype=out_dtype,
+        x=x, scale=scale, zero_point=zero_point, axis=axis, out_dtype=out_dtype,
     )
     _call.run()
     return _call.outputs()[0]
@@ -3087,11 +2667,7 @@ def dequantize(
     _call = _wrapper.Invocation(
         _OPS["dequantize"],
         implementation,
-        x=x,
-        scale=scale,
-        zero_point=zero_point,
-        axis=axis,
-        out_dtype=out_dtype,
+        x=x, scale=scale, zero_point=zero_point, axis=axis, out_dtype=out_dtype,
     )
     _call.run()
     return _call.outputs()[0]
@@ -3117,13 +2693,8 @@ def requantize(
     _call = _wrapper.Invocation(
         _OPS["requantize"],
         implementation,
-        x=x,
-        scale=scale,
-        out_scale=out_scale,
-        zero_point=zero_point,
-        out_zero_point=out_zero_point,
-        axis=axis,
-        out_dtype=out_dtype,
+        x=x, scale=scale, out_scale=out_scale, zero_point=zero_point, out_zero_point=out_zero_point,
+        axis=axis, out_dtype=out_dtype,
     )
     _call.run()
     return _call.outputs()[0]
@@ -3168,27 +2739,12 @@ def quantized_conv2d(
     _call = _wrapper.Invocation(
         _OPS["quantized_conv2d"],
         implementation,
-        input=input,
-        filter=filter,
-        input_scale=input_scale,
-        filter_scale=filter_scale,
-        bias=bias,
-        residual=residual,
-        input_zero_point=input_zero_point,
-        filter_zero_point=filter_zero_point,
-        out_scale=out_scale,
-        out_zero_point=out_zero_point,
-        strides=strides,
-        paddings=paddings,
-        padding_algorithm=padding_algorithm,
-        dilations=dilations,
-        groups=groups,
-        filter_format=filter_format,
-        fuse_activation=fuse_activation,
-        fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta,
-        out_dtype=out_dtype,
-        data_format=data_format,
+        input=input, filter=filter, input_scale=input_scale, filter_scale=filter_scale, bias=bias,
+        residual=residual, input_zero_point=input_zero_point, filter_zero_point=filter_zero_point,
+        out_scale=out_scale, out_zero_point=out_zero_point, strides=strides, paddings=paddings,
+        padding_algorithm=padding_algorithm, dilations=dilations, groups=groups,
+        filter_format=filter_format, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta, out_dtype=out_dtype, data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -3236,27 +2792,12 @@ def quantized_conv1d(
     _call = _wrapper.Invocation(
         _OPS["quantized_conv1d"],
         implementation,
-        input=input,
-        filter=filter,
-        input_scale=input_scale,
-        filter_scale=filter_scale,
-        bias=bias,
-        residual=residual,
-        input_zero_point=input_zero_point,
-        filter_zero_point=filter_zero_point,
-        out_scale=out_scale,
-        out_zero_point=out_zero_point,
-        strides=strides,
-        paddings=paddings,
-        padding_algorithm=padding_algorithm,
-        dilations=dilations,
-        groups=groups,
-        filter_format=filter_format,
-        fuse_activation=fuse_activation,
-        fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta,
-        out_dtype=out_dtype,
-        data_format=data_format,
+        input=input, filter=filter, input_scale=input_scale, filter_scale=filter_scale, bias=bias,
+        residual=residual, input_zero_point=input_zero_point, filter_zero_point=filter_zero_point,
+        out_scale=out_scale, out_zero_point=out_zero_point, strides=strides, paddings=paddings,
+        padding_algorithm=padding_algorithm, dilations=dilations, groups=groups,
+        filter_format=filter_format, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta, out_dtype=out_dtype, data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -3304,27 +2845,12 @@ def quantized_conv3d(
     _call = _wrapper.Invocation(
         _OPS["quantized_conv3d"],
         implementation,
-        input=input,
-        filter=filter,
-        input_scale=input_scale,
-        filter_scale=filter_scale,
-        bias=bias,
-        residual=residual,
-        input_zero_point=input_zero_point,
-        filter_zero_point=filter_zero_point,
-        out_scale=out_scale,
-        out_zero_point=out_zero_point,
-        strides=strides,
-        paddings=paddings,
-        padding_algorithm=padding_algorithm,
-        dilations=dilations,
-        groups=groups,
-        filter_format=filter_format,
-        fuse_activation=fuse_activation,
-        fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta,
-        out_dtype=out_dtype,
-        data_format=data_format,
+        input=input, filter=filter, input_scale=input_scale, filter_scale=filter_scale, bias=bias,
+        residual=residual, input_zero_point=input_zero_point, filter_zero_point=filter_zero_point,
+        out_scale=out_scale, out_zero_point=out_zero_point, strides=strides, paddings=paddings,
+        padding_algorithm=padding_algorithm, dilations=dilations, groups=groups,
+        filter_format=filter_format, fuse_activation=fuse_activation, fuse_alpha=fuse_alpha,
+        fuse_beta=fuse_beta, out_dtype=out_dtype, data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -3370,28 +2896,12 @@ def quantized_conv2d_transpose(
     _call = _wrapper.Invocation(
         _OPS["quantized_conv2d_transpose"],
         implementation,
-        input=input,
-        filter=filter,
-        input_scale=input_scale,
-        filter_scale=filter_scale,
-        bias=bias,
-        residual=residual,
-        input_zero_point=input_zero_point,
-        filter_zero_point=filter_zero_point,
-        out_scale=out_scale,
-        out_zero_point=out_zero_point,
-        strides=strides,
-        paddings=paddings,
-        output_padding=output_padding,
-        padding_algorithm=padding_algorithm,
-        groups=groups,
-        dilations=dilations,
-        filter_format=filter_format,
-        fuse_activation=fuse_activation,
-        fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta,
-        out_dtype=out_dtype,
-        data_format=data_format,
+        input=input, filter=filter, input_scale=input_scale, filter_scale=filter_scale, bias=bias,
+        residual=residual, input_zero_point=input_zero_point, filter_zero_point=filter_zero_point,
+        out_scale=out_scale, out_zero_point=out_zero_point, strides=strides, paddings=paddings,
+        output_padding=output_padding, padding_algorithm=padding_algorithm, groups=groups,
+        dilations=dilations, filter_format=filter_format, fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha, fuse_beta=fuse_beta, out_dtype=out_dtype, data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -3437,28 +2947,12 @@ def quantized_conv1d_transpose(
     _call = _wrapper.Invocation(
         _OPS["quantized_conv1d_transpose"],
         implementation,
-        input=input,
-        filter=filter,
-        input_scale=input_scale,
-        filter_scale=filter_scale,
-        bias=bias,
-        residual=residual,
-        input_zero_point=input_zero_point,
-        filter_zero_point=filter_zero_point,
-        out_scale=out_scale,
-        out_zero_point=out_zero_point,
-        strides=strides,
-        paddings=paddings,
-        output_padding=output_padding,
-        padding_algorithm=padding_algorithm,
-        groups=groups,
-        dilations=dilations,
-        filter_format=filter_format,
-        fuse_activation=fuse_activation,
-        fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta,
-        out_dtype=out_dtype,
-        data_format=data_format,
+        input=input, filter=filter, input_scale=input_scale, filter_scale=filter_scale, bias=bias,
+        residual=residual, input_zero_point=input_zero_point, filter_zero_point=filter_zero_point,
+        out_scale=out_scale, out_zero_point=out_zero_point, strides=strides, paddings=paddings,
+        output_padding=output_padding, padding_algorithm=padding_algorithm, groups=groups,
+        dilations=dilations, filter_format=filter_format, fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha, fuse_beta=fuse_beta, out_dtype=out_dtype, data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -3504,28 +2998,12 @@ def quantized_conv3d_transpose(
     _call = _wrapper.Invocation(
         _OPS["quantized_conv3d_transpose"],
         implementation,
-        input=input,
-        filter=filter,
-        input_scale=input_scale,
-        filter_scale=filter_scale,
-        bias=bias,
-        residual=residual,
-        input_zero_point=input_zero_point,
-        filter_zero_point=filter_zero_point,
-        out_scale=out_scale,
-        out_zero_point=out_zero_point,
-        strides=strides,
-        paddings=paddings,
-        output_padding=output_padding,
-        padding_algorithm=padding_algorithm,
-        groups=groups,
-        dilations=dilations,
-        filter_format=filter_format,
-        fuse_activation=fuse_activation,
-        fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta,
-        out_dtype=out_dtype,
-        data_format=data_format,
+        input=input, filter=filter, input_scale=input_scale, filter_scale=filter_scale, bias=bias,
+        residual=residual, input_zero_point=input_zero_point, filter_zero_point=filter_zero_point,
+        out_scale=out_scale, out_zero_point=out_zero_point, strides=strides, paddings=paddings,
+        output_padding=output_padding, padding_algorithm=padding_algorithm, groups=groups,
+        dilations=dilations, filter_format=filter_format, fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha, fuse_beta=fuse_beta, out_dtype=out_dtype, data_format=data_format,
     )
     _call.to_layout("input", data_format, CHANNELS_LAST)
     _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
@@ -3562,21 +3040,10 @@ def quantized_matmul(
     _call = _wrapper.Invocation(
         _OPS["quantized_matmul"],
         implementation,
-        x=x,
-        y=y,
-        x_scale=x_scale,
-        y_scale=y_scale,
-        bias=bias,
-        residual=residual,
-        x_zero_point=x_zero_point,
-        y_zero_point=y_zero_point,
-        out_scale=out_scale,
-        out_zero_point=out_zero_point,
-        transpose_y=transpose_y,
-        fuse_activation=fuse_activation,
-        fuse_alpha=fuse_alpha,
-        fuse_beta=fuse_beta,
-        out_dtype=out_dtype,
+        x=x, y=y, x_scale=x_scale, y_scale=y_scale, bias=bias, residual=residual,
+        x_zero_point=x_zero_point, y_zero_point=y_zero_point, out_scale=out_scale,
+        out_zero_point=out_zero_point, transpose_y=transpose_y, fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha, fuse_beta=fuse_beta, out_dtype=out_dtype,
     )
     _call.run()
     return _call.outputs()[0]
@@ -3606,13 +3073,8 @@ def bilinear_interp(
     _call = _wrapper.Invocation(
         _OPS["bilinear_interp"],
         implementation,
-        x=x,
-        out_h=out_h,
-        out_w=out_w,
-        scale=scale,
-        align_corners=align_corners,
-        align_mode=align_mode,
-        data_format=data_format,
+        x=x, out_h=out_h, out_w=out_w, scale=scale, align_corners=align_corners,
+        align_mode=align_mode, data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.run()
@@ -3644,15 +3106,8 @@ def bilinear_interp_grad(
     _call = _wrapper.Invocation(
         _OPS["bilinear_interp_grad"],
         implementation,
-        x=x,
-        out_grad=out_grad,
-        out=out,
-        out_h=out_h,
-        out_w=out_w,
-        scale=scale,
-        align_corners=align_corners,
-        align_mode=align_mode,
-        data_format=data_format,
+        x=x, out_grad=out_grad, out=out, out_h=out_h, out_w=out_w, scale=scale,
+        align_corners=align_corners, align_mode=align_mode, data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -3685,11 +3140,7 @@ def nearest_interp(
     _call = _wrapper.Invocation(
         _OPS["nearest_interp"],
         implementation,
-        x=x,
-        out_h=out_h,
-        out_w=out_w,
-        scale=scale,
-        align_corners=align_corners,
+        x=x, out_h=out_h, out_w=out_w, scale=scale, align_corners=align_corners,
         data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
@@ -3721,14 +3172,8 @@ def nearest_interp_grad(
     _call = _wrapper.Invocation(
         _OPS["nearest_interp_grad"],
         implementation,
-        x=x,
-        out_grad=out_grad,
-        out=out,
-        out_h=out_h,
-        out_w=out_w,
-        scale=scale,
-        align_corners=align_corners,
-        data_format=data_format,
+        x=x, out_grad=out_grad, out=out, out_h=out_h, out_w=out_w, scale=scale,
+        align_corners=align_corners, data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)
@@ -3774,16 +3219,9 @@ def lstm(
     _call = _wrapper.Invocation(
         _OPS["lstm"],
         implementation,
-        x=x,
-        weight_ih=weight_ih,
-        weight_hh=weight_hh,
-        bias_ih=bias_ih,
-        bias_hh=bias_hh,
-        weight_ih_stacked=weight_ih_stacked,
-        initial_h=initial_h,
-        initial_c=initial_c,
-        sequence_length=sequence_length,
-        time_major=time_major,
+        x=x, weight_ih=weight_ih, weight_hh=weight_hh, bias_ih=bias_ih, bias_hh=bias_hh,
+        weight_ih_stacked=weight_ih_stacked, initial_h=initial_h, initial_c=initial_c,
+        sequence_length=sequence_length, time_major=time_major,
     )
     _call.run()
     return LstmResult(*_call.outputs())
@@ -3819,14 +3257,8 @@ def gru(
     _call = _wrapper.Invocation(
         _OPS["gru"],
         implementation,
-        x=x,
-        weight_ih=weight_ih,
-        weight_hh=weight_hh,
-        bias_ih=bias_ih,
-        bias_hh=bias_hh,
-        weight_ih_stacked=weight_ih_stacked,
-        initial_h=initial_h,
-        sequence_length=sequence_length,
+        x=x, weight_ih=weight_ih, weight_hh=weight_hh, bias_ih=bias_ih, bias_hh=bias_hh,
+        weight_ih_stacked=weight_ih_stacked, initial_h=initial_h, sequence_length=sequence_length,
         time_major=time_major,
     )
     _call.run()
@@ -3848,8 +3280,7 @@ def softmax(
     _call = _wrapper.Invocation(
         _OPS["softmax"],
         implementation,
-        x=x,
-        axis=axis,
+        x=x, axis=axis,
     )
     _call.run()
     return _call.outputs()[0]
@@ -3871,10 +3302,7 @@ def softmax_grad(
     _call = _wrapper.Invocation(
         _OPS["softmax_grad"],
         implementation,
-        x=x,
-        out_grad=out_grad,
-        out=out,
-        axis=axis,
+        x=x, out_grad=out_grad, out=out, axis=axis,
     )
     _call.run()
     return _call.outputs()[0]
@@ -3894,8 +3322,7 @@ def log_softmax(
     _call = _wrapper.Invocation(
         _OPS["log_softmax"],
         implementation,
-        x=x,
-        axis=axis,
+        x=x, axis=axis,
     )
     _call.run()
     return _call.outputs()[0]
@@ -3917,10 +3344,7 @@ def log_softmax_grad(
     _call = _wrapper.Invocation(
         _OPS["log_softmax_grad"],
         implementation,
-        x=x,
-        out_grad=out_grad,
-        out=out,
-        axis=axis,
+        x=x, out_grad=out_grad, out=out, axis=axis,
     )
     _call.run()
     return _call.outputs()[0]
@@ -3948,12 +3372,7 @@ def scaled_dot_product_attention(
     _call = _wrapper.Invocation(
         _OPS["scaled_dot_product_attention"],
         implementation,
-        query=query,
-        key=key,
-        value=value,
-        mask=mask,
-        scale=scale,
-        is_causal=is_causal,
+        query=query, key=key, value=value, mask=mask, scale=scale, is_causal=is_causal,
     )
     _call.run()
     return _call.outputs()[0]
@@ -3992,13 +3411,7 @@ def scaled_dot_product_attention_grad(
     _call = _wrapper.Invocation(
         _OPS["scaled_dot_product_attention_grad"],
         implementation,
-        query=query,
-        key=key,
-        value=value,
-        out_grad=out_grad,
-        mask=mask,
-        out=out,
-        scale=scale,
+        query=query, key=key, value=value, out_grad=out_grad, mask=mask, out=out, scale=scale,
         is_causal=is_causal,
     )
     _call.run()
