@@ -171,7 +171,9 @@ def test_resize_kernels_follow_each_rule(name, corners, size):
     assert_as_xla(getattr(ops, name), "halide", {"x": x}, align_corners=corners, **size)
 
 
-@pytest.mark.parametrize(("inputs", "outputs", "groups"), [(3, 5, 1), (3, 3, 3), (6, 9, 3), (40, 36, 2)])
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "groups"), [(3, 5, 1), (3, 3, 3), (6, 9, 3), (40, 36, 2)]
+)
 def test_strided_and_dilated_groups(inputs, outputs, groups):
     options = {"strides": 2, "paddings": 1, "groups": groups, "dilations": 2}
     tensors = {"x": normal(2, inputs, 5, 6), "filter": normal(inputs, outputs // groups, 3, 3)}
