@@ -247,7 +247,7 @@ def equinox(name):
         layers = eqx.combine(arrays, rest)
 
         def one(x):
-            make = EquinoxLayers(layers, train, state)
+            make = EquinoxLayers(layers, train, jax.tree.map(lambda leaf: leaf, state))
             return network(make, x), make.state
 
         return jax.vmap(one, axis_name="batch", out_axes=(0, None))(x)

@@ -47,11 +47,11 @@ def assert_convolutions_on_kernels(fn, *args):
     return rows
 
 
-def assert_gradients_close(got, want):
+def assert_gradients_close(got, want, tolerance=1e-4):
     """As one vector, since some gradients, such as a bias's before a norm, are only rounding."""
     assert jax.tree.structure(got) == jax.tree.structure(want)
     assert_close(
-        *(np.concatenate([g.ravel() for g in jax.tree.leaves(t)]) for t in (got, want)), 1e-4
+        *(np.concatenate([g.ravel() for g in jax.tree.leaves(t)]) for t in (got, want)), tolerance
     )
 
 
@@ -145,4 +145,7 @@ def test_keras_application(name):
         return jnp.sum(y * normal(*y.shape))
 
     got, want = (jax.jit(jax.grad(f))(trained, x) for f in (jax_bridge.accelerate(loss), loss))
-    assert_gradients_close(got, want)
+    # Of a million ReLUs, one near zero changes side, and every gradient before it moves. Scaling
+    # the input by 1.000001 moves stock JAX's own by 4e-3.
+    assert_gradients_close(got[-10:], want[-10:])
+    assert_gradients_close(got, want, 1e-2)

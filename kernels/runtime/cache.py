@@ -84,7 +84,7 @@ def handler() -> Any:
         try:
             if len(_entries) >= CAPACITY:
                 by_age = sorted(entries(), key=lambda entry: entry.compiled.pointer.last_used)
-                _drop(by_age[: CAPACITY // 4])
+                _drop(by_age[: len(by_age) - CAPACITY * 3 // 4])
             entry = _plan(ffi.unpack(text, size).decode(), *buffers_and_counts)
         except BaseException as error:  # nothing may unwind into XLA
             lib.jb_fail(f"{type(error).__name__}: {error}".encode(errors="replace"))

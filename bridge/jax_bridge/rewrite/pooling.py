@@ -132,10 +132,12 @@ def _average_gradient(pool: _Pool, pad: Node) -> Fusion:
 
 def _as_sum(made: Fusion, pool: _Pool) -> Fusion:
     """The op averages. That is the program's result if it divides next; if not, multiply."""
-    count, user = math.prod(pool.size), made.result.only_user()
+    count, total, view = math.prod(pool.size), made.result, made.view
+    while (user := total.only_user()) and user.name in ("reshape", "transpose"):
+        total, view = user.outputs[0], view.after(user)
     divides = user and user.name == "div" and user.inputs[1].uniform() == count
-    if user and divides and user.outputs[0].shape == made.result.shape:
-        return replace(made, result=user.outputs[0])
+    if user and divides and user.outputs[0].shape == total.shape:
+        return replace(made, result=user.outputs[0], view=view)
     return replace(
         made, finish=lambda mean: derived(lambda y: y * count, [mean], mean.shape, mean.dtype)
     )
