@@ -13,11 +13,13 @@ from typing import Any
 import jax
 
 from ..kernels.runtime import native
-from ..primitive import bind
+from . import emit
 from .graph import Node, Value
 
 #: About a core's share of the last-level cache.
 _BYTES_PER_THREAD = 6 << 20
+#: The allocator keeps a freed block of under 32 MiB, and XLA's temporaries are one block.
+_MOST_LIVE_BYTES = 32 << 20
 #: An op with more FLOPs for each byte that it moves hides main memory behind its arithmetic.
 _FLOPS_PER_BYTE = 12
 #: A loop copies its inputs and outputs, so it must keep several times as much in cache.
@@ -40,7 +42,12 @@ def split_batches(
 
     def add_run(start: int, end: int, samples: int) -> None:
         traffic = {at: _traffic(nodes[at], constants) for at in range(start, end)}
-        sizes = {at: _chunk(samples, moved) for at, moved in traffic.items()}
+        room = _BYTES_PER_THREAD * native.expected_threads()
+        sizes = {at: _chunk(samples, moved / room) for at, moved in traffic.items()}
+        held = {at: sum(map(_bytes, leaving(start, at) + nodes[at].outputs)) for at in traffic}
+        if max(held.values()) >= _MOST_LIVE_BYTES:
+            sizes = {at: min(sizes[at], _chunk(samples, held[at] / room)) for at in sizes}
+            traffic = {at: max(traffic[at], held[at]) for at in traffic}
         while start < end:
             size = min(sizes[at] for at in range(start, end))
             first = max(at for at in range(start, end) if sizes[at] == size) + 1
@@ -70,6 +77,9 @@ def _bytes(value: Value) -> int:
 
 def _samples(node: Node, constants: Collection[Value]) -> int | None:
     """The batch size of an op whose samples do not interact, and whose weights are constant."""
+    if node.name == "concatenate" and node.params["dimension"]:
+        is_plain = all(v not in constants and isinstance(v.size, int) for v in node.inputs)
+        return int(node.outputs[0].shape[0]) if is_plain else None
     if node.name != "jax_bridge":
         return None
     call, values = node.params["call"], (*node.inputs, *node.outputs)
@@ -92,10 +102,9 @@ def _traffic(node: Node, constants: Collection[Value]) -> int:
     return moved if flops < _FLOPS_PER_BYTE * moved else 0
 
 
-def _chunk(samples: int, traffic: int) -> int:
-    """The most samples that divide the batch and fit in cache, or one."""
-    room = _BYTES_PER_THREAD * native.expected_threads()
-    most = min(samples, max(1, samples * room // max(traffic, 1)))
+def _chunk(samples: int, excess: float) -> int:
+    """The most samples that divide a batch that is `excess` times too large, or one."""
+    most = max(1, int(samples / max(excess, 1)))
     return next(size for size in range(most, 0, -1) if samples % size == 0)
 
 
@@ -112,7 +121,7 @@ def _loop(
     def one(fixed: dict[Value, Any], chunks: list[Any]) -> list[Any]:
         values = fixed | dict(zip((v for v in inputs if v not in constants), chunks, strict=True))
         for node in nodes:
-            results = bind(node.params["call"], *(values[each] for each in node.inputs))
+            results = emit.bind(node, *(values[each] for each in node.inputs))
             values.update(zip(node.outputs, results, strict=True))
         return [values[each] for each in outputs]
 

@@ -47,9 +47,7 @@ def run_nodes(
 
     for node in nodes:
         with _as_at(node.origin):
-            outputs = layouts.run(
-                node, list(map(read, node.inputs)), functools.partial(_bind, node)
-            )
+            outputs = layouts.run(node, list(map(read, node.inputs)), functools.partial(bind, node))
         for value, output in zip(node.outputs, outputs, strict=True):
             if value.node is node:
                 values[value] = output if node.equation else _typed(output, value)
@@ -71,7 +69,8 @@ def _as_at(equation: Any) -> Iterator[None]:
         yield
 
 
-def _bind(node: Node, *arrays: Any, **changed: Any) -> Sequence[Any]:
+def bind(node: Node, *arrays: Any, **changed: Any) -> Sequence[Any]:
+    """Runs one node, with some of its parameters changed."""
     if node.function:
         return node.function(*arrays)
     primitive = node.equation.primitive
