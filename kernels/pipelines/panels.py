@@ -5,7 +5,7 @@ from collections.abc import Callable
 import halide as hl
 
 from ..targets import Target
-from . import Pipeline, gemm
+from . import Pipeline, gemm, squares
 from .gemm import lane, row, vector
 
 c, tap, group, panel, task = map(hl.Var, ["c", "tap", "group", "panel", "task"])
@@ -56,27 +56,18 @@ def pack_transposed(lanes: int) -> Pipeline:
     k = gemm.first_channel(panel * weights.vectors + vector, lanes, weights.channels) + lane
     first = weights.taps[tap] + k * weights.k_stride + gemm.first_channel(group, lanes, depth)
     outer = (group, vector, tap, panel)
-    # Interleaving the two halves of a square, log2(lanes) times over, transposes it.
-    square = hl.Func("square")
-    square[(c, lane, *outer)] = weights.src[gemm.within(first, weights.src.width() - lanes + 1) + c]
-    stages = [square]
-    for _ in range(lanes.bit_length() - 1):
-        last, square = square, hl.Func("square")
-        at = (c // 2 + lane % 2 * (lanes // 2), lane // 2)
-        halves = [last[(at[0], at[1] + half, *outer)] for half in (0, lanes // 2)]
-        square[(c, lane, *outer)] = hl.select(c % 2 == 0, *halves)
-        stages.append(square)
+    start = gemm.within(first, weights.src.width() - lanes + 1)
+    source = hl.Func("source")
+    source[(c, lane, *outer)] = weights.src[start + c]
+    stages = squares.transposed(lanes, outer, lambda x, y: source[(x, y, *outer)])
+    square = stages[-1]
     _, r = gemm.loops(lanes, lanes, gemm.ceil_divide(depth, lanes), vectors, taps, panels)
     dst[r[0], r[3], gemm.first_channel(r[2], lanes, depth) + r[1], r[4], r[5]] = square[tuple(r)]
 
     r_task = hl.RVar("r_task")
     dst.update().allow_race_conditions().vectorize(r[0]).unroll(r[1])
     dst.update().fuse(r[4], r[5], r_task).parallel(r_task)
-    for stage in stages:
-        stage.compute_at(dst, r[2]).bound(c, 0, lanes).bound(lane, 0, lanes).unroll(lane)
-    stages[0].vectorize(c)
-    for stage in stages[1:]:
-        stage.split(c, c, parity := hl.Var("parity"), 2).unroll(parity).vectorize(c)
+    squares.in_registers(stages, lanes, dst, r[2])
     return Pipeline(weights.inputs, {"dst": dst})
 
 
