@@ -84,7 +84,7 @@ def _swish_slope(x: hl.Expr, alpha: hl.Expr, _: hl.Expr) -> hl.Expr:
 
 
 #: Functions of (x, alpha, beta), named and parametrised as oneDNN's are.
-SMOOTH: dict[str, Callable[..., hl.Expr]] = {
+SMOOTH: dict[str, Callable[[hl.Expr, hl.Expr, hl.Expr], hl.Expr]] = {
     "elu": lambda x, alpha, _: hl.select(strictly(lambda x: x > 0, x), x, alpha * expm1(x)),
     "exp": lambda x, *_: exp(x),
     "gelu_erf": lambda x, *_: x * _normal_cdf(x),

@@ -89,6 +89,7 @@ class Signature:
             self.nodes[0], iter(leaves), iter(range(len(self.nodes))), {}, places, (0, None)
         )
         before, expected = jax.tree.flatten(copy)
+        structure: Any
         result = function(copy)
         after, structure = jax.tree.flatten(copy)
         if structure != expected:

@@ -40,7 +40,7 @@ class Polynomial:
         return cls([(frozenset({(atom, power)}), 1.0)])
 
     @classmethod
-    def number(cls, value: float) -> Polynomial:
+    def number(cls, value: Any) -> Polynomial:
         if jax.export.is_symbolic_dim(value):
             raise UnknownError("a symbolic size")
         return cls([(frozenset(), float(value))])
