@@ -131,3 +131,12 @@ def test_compiled_on_one_thread_and_run_on_several():
         got = list(pool.map(lambda each: np.asarray(compiled(*each)), inputs * 25))
     np.testing.assert_array_equal(got, want * 25)
     assert ran == ["onednn.conv.forward"] * 100
+
+
+def test_gradient_to_one_channel_through_a_large_filter():
+    """oneDNN's fastest transpose writes as if its target had no gaps."""
+    tensors = normal(1, 55, 55, 1), normal(30, 30, 1, 64), normal(1, 18, 18, 64)
+    options = {"strides": 3, "dilations": 3, "paddings": (29, 55, 29, 55)}
+    options |= {"data_format": "NHWC", "filter_format": "HWIO"}
+    want = ops.conv2d_grad(*tensors, **options, implementation="xla")
+    assert_close(ops.conv2d_grad(*tensors, **options).input_grad, want.input_grad)

@@ -208,6 +208,9 @@ def _reorder(plan: Plan, src: Argument, dst: Argument) -> None:
         "dnnl_reorder_primitive_desc_create",
         *(src.layout, engine, dst.layout, engine, attributes.handle),
     )
+    has_gaps = not all(each.tensor.in_memory_order().is_dense for each in (src, dst))
+    if has_gaps and "matmul_copy" in api.implementation(descriptor):
+        raise Decline("oneDNN's transposing copy ignores the gaps in a strided tensor")
     arguments = [
         Argument(src.tensor, False, src.layout, roles["from"]),
         Argument(dst.tensor, True, dst.layout, roles["to"]),
