@@ -13,6 +13,7 @@
 #include "oneapi/dnnl/dnnl_debug.h"
 #include "oneapi/dnnl/dnnl_threadpool.h"
 #include "oneapi/dnnl/dnnl_threadpool_iface.hpp"
+#include "recycler.h"
 #include "team.h"
 
 #pragma GCC visibility push(default)
@@ -187,7 +188,6 @@ ffi::Error Execute(ffi::ThreadPool pool, std::string_view call, ffi::RemainingAr
   for (size_t i = 0; i < results.size(); ++i) {
     const ffi::AnyBuffer result = **results.get<ffi::AnyBuffer>(i);
     add(result);
-    AdviseHugePages(result.untyped_data(), result.size_bytes());
     if (shared.poison) std::memset(result.untyped_data(), 0xFF, result.size_bytes());
   }
 
@@ -215,6 +215,16 @@ XLA_FFI_DEFINE_HANDLER(kHandler, Execute,
                            .Attr<std::string_view>("call")
                            .RemainingArgs()
                            .RemainingRets());
+
+// The handler that XLA calls. A process that never runs a kernel keeps XLA's allocation as it is.
+XLA_FFI_Error* Handle(XLA_FFI_CallFrame* frame) {
+  static std::once_flag recycling;
+  if (frame->ctx) {  // without one, XLA is only asking for the handler's version
+    const auto* in_xla = reinterpret_cast<const void*>(frame->api->XLA_FFI_Error_Create);
+    std::call_once(recycling, Recycler::Install, in_xla);
+  }
+  return kHandler(frame);
+}
 
 // oneDNN's static objects must not be destroyed under a running kernel.
 void FinishCalls() {
@@ -262,5 +272,5 @@ void* jb_handler(void) {
   halide_set_error_handler([](void*, const char* message) { last_error = message; });
   halide_set_custom_malloc([](void*, size_t bytes) -> void* { return task_memory.Take(bytes); });
   halide_set_custom_free([](void*, void* block) { task_memory.Give(static_cast<char*>(block)); });
-  return reinterpret_cast<void*>(kHandler);
+  return reinterpret_cast<void*>(Handle);
 }

@@ -1,7 +1,7 @@
 """Batch and group norm with a fused residual and ReLU or SiLU, and the gradients.
 
-The arguments are those of `halide.norm`. Each direction makes two passes over the data: one for
-sums, and one that writes the result. The activation's argument is computed again, not stored.
+Each direction makes two passes over the data: one for sums, and one that writes the result.
+The activation's argument is computed again, not stored.
 """
 
 import math
@@ -10,9 +10,10 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from ..runtime.arguments import Norm, NormGradient
 from ..runtime.call import Operand
 from ..runtime.plan import kernel
-from ..runtime.records import Activation, PostOps
+from ..runtime.records import Activation
 from .plan import Plan
 from .sweep import Sweep
 
@@ -20,30 +21,17 @@ _DTYPES = ("float32", "bfloat16", "float16")
 
 
 @kernel
-def forward(
-    plan: Plan,
-    *,
-    src: Operand,
-    dst: Operand | None,
-    scale: Operand | None,
-    bias: Operand | None,
-    given_mean: Operand | None,
-    given_variance: Operand | None,
-    mean: Operand | None,
-    variance: Operand | None,
-    groups: int | None,
-    epsilon: float,
-    post_ops: PostOps,
-) -> None:
-    """`dst = activation(normalised * scale + bias + residual)`, and the statistics unless given."""
-    plan.require(not (post_ops.scale or post_ops.bias), "a norm has its own scale and bias")
-    norm = _Norm(plan, src, groups, post_ops.activation)
-    tensors = norm.read(x=src, residual=post_ops.residual)
-    if given_mean and given_variance:
-        statistics = plan.read(given_mean), plan.read(given_variance)
+def forward(plan: Plan, call: Norm[Operand]) -> None:
+    plan.require(
+        not (call.post_ops.scale or call.post_ops.bias), "a norm has its own scale and bias"
+    )
+    norm = _Norm(plan, call.src, call.groups, call.post_ops.activation)
+    tensors = norm.read(x=call.src, residual=call.post_ops.residual)
+    if call.given_mean and call.given_variance:
+        statistics = plan.read(call.given_mean), plan.read(call.given_variance)
     else:
         statistics = norm.sweep.moments(tensors["x"], norm.groups)
-        for tensor, value in zip((mean, variance), statistics, strict=True):
+        for tensor, value in zip((call.mean, call.variance), statistics, strict=True):
             if tensor:
                 plan.write(tensor, value)
 
@@ -51,42 +39,22 @@ def forward(
         y = _affine(**values)
         return [norm.activate(y if residual is None else y + residual)]
 
-    if dst:
-        coefficients, _ = norm.coefficients(*statistics, scale, bias, epsilon)
-        (out,) = norm.sweep.map("normalise", normalise, tensors, coefficients, [dst.dtype])
-        plan.write(dst.channels_last(), out)
+    if call.dst:
+        coefficients, _ = norm.coefficients(*statistics, call.scale, call.bias, call.epsilon)
+        (out,) = norm.sweep.map("normalise", normalise, tensors, coefficients, [call.dst.dtype])
+        plan.write(call.dst.channels_last(), out)
 
 
 @kernel
-def backward(
-    plan: Plan,
-    *,
-    src: Operand,
-    dst: Operand | None,
-    diff_dst: Operand,
-    scale: Operand | None,
-    bias: Operand | None,
-    mean: Operand,
-    variance: Operand,
-    fixed_statistics: bool,
-    groups: int | None,
-    epsilon: float,
-    activation: Activation | None,
-    has_residual: bool,
-    diff_src: Operand | None,
-    diff_scale: Operand | None,
-    diff_bias: Operand | None,
-    diff_residual: Operand | None,
-) -> None:
-    """The gradients of `forward`."""
-    plan.require(mean and variance, "the statistics were not saved")
-    norm = _Norm(plan, src, groups, activation)
-    if has_residual and activation:
-        recoverable = dst and activation.algorithm == "relu"
+def backward(plan: Plan, call: NormGradient[Operand]) -> None:
+    plan.require(call.mean and call.variance, "the statistics were not saved")
+    norm = _Norm(plan, call.src, call.groups, call.activation)
+    if call.has_residual and call.activation:
+        recoverable = call.dst and call.activation.algorithm == "relu"
         plan.require(recoverable, "the activation's slope cannot be told from its result")
-    tensors = norm.read(x=src, change=diff_dst, out=dst)
+    tensors = norm.read(x=call.src, change=call.diff_dst, out=call.dst)
     coefficients, inverse = norm.coefficients(
-        plan.read(mean), plan.read(variance), scale, bias, epsilon
+        plan.read(call.mean), plan.read(call.variance), call.scale, call.bias, call.epsilon
     )
 
     def undo(change: jax.Array, out: jax.Array | None = None, **values: jax.Array) -> jax.Array:
@@ -98,10 +66,10 @@ def backward(
         return [change, change * (values["x"] - values["centre"])]
 
     plain, weighted = norm.sweep.sums("gradient_sums", terms, tensors, coefficients, 2)
-    for tensor, sums in ((diff_bias, plain), (diff_scale, weighted * inverse)):
+    for tensor, sums in ((call.diff_bias, plain), (call.diff_scale, weighted * inverse)):
         if tensor:
             plan.write(tensor, sums.sum(0))
-    if not fixed_statistics:
+    if not call.fixed_statistics:
         coefficients["offset"] = norm.average(plain * coefficients["factor"])
         coefficients["slope"] = norm.average(weighted * coefficients["factor"]) * inverse**2
 
@@ -112,9 +80,13 @@ def backward(
         to_src = change * values["factor"]
         if offset is not None and slope is not None:
             to_src -= offset + slope * (values["x"] - values["centre"])
-        return [each for each, tensor in ((to_src, diff_src), (change, diff_residual)) if tensor]
+        return [
+            each
+            for each, tensor in ((to_src, call.diff_src), (change, call.diff_residual))
+            if tensor
+        ]
 
-    if outputs := [each for each in (diff_src, diff_residual) if each]:
+    if outputs := [each for each in (call.diff_src, call.diff_residual) if each]:
         dtypes = [each.dtype for each in outputs]
         results = norm.sweep.map("gradients", gradients, tensors, coefficients, dtypes)
         for tensor, value in zip(outputs, results, strict=True):

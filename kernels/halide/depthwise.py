@@ -1,4 +1,4 @@
-"""Depthwise convolution and its two gradients. See `kernels/onednn/conv.py` for the arguments."""
+"""Depthwise convolution and its two gradients."""
 
 import math
 from dataclasses import replace
@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from ..runtime.arguments import Convolution, SourceGradient, WeightsGradient
 from ..runtime.plan import Plan, kernel
-from ..runtime.records import PostOps, Window
 from ..runtime.tensor import Tensor
 from . import depthwise_spans as spans
 from . import epilogue, pipeline, taps, tasks
@@ -22,56 +22,27 @@ _SUMS_PER_TASK = 3072
 
 
 @kernel
-def forward(
-    plan: Plan,
-    *,
-    src: Tensor,
-    weights: Tensor,
-    dst: Tensor,
-    window: Window,
-    groups: int,
-    exact: bool,
-    post_ops: PostOps,
-) -> None:
-    """`dst = post_ops(conv(src, weights))`."""
-    _check(plan, groups, src, weights, dst)
+def forward(plan: Plan, conv: Convolution) -> None:
+    _check(plan, conv)
+    src, dst, window = conv.src, conv.dst, conv.window
     tables = taps.gathered(window, src.shape[2:], dst.shape[2:])
     phases = spans.forward(window, src.shape[-1], dst.shape[-1])
-    _correlate(plan, src, weights, dst, window, tables, phases, post_ops)
+    _correlate(plan, conv, src, dst, tables, phases)
 
 
 @kernel
-def backward_data(
-    plan: Plan,
-    *,
-    diff_src: Tensor,
-    weights: Tensor,
-    diff_dst: Tensor,
-    window: Window,
-    groups: int,
-    exact: bool,
-    post_ops: PostOps,
-) -> None:
-    """`diff_src = post_ops(the gradient of conv to its source)`."""
-    _check(plan, groups, diff_src, weights, diff_dst)
+def backward_data(plan: Plan, conv: SourceGradient) -> None:
+    _check(plan, conv)
+    diff_src, diff_dst, window = conv.src, conv.dst, conv.window
     tables = taps.scattered(window, diff_src.shape[2:], diff_dst.shape[2:])
     phases = spans.backward(window, diff_src.shape[-1], diff_dst.shape[-1])
-    _correlate(plan, diff_dst, weights, diff_src, window, tables, phases, post_ops)
+    _correlate(plan, conv, diff_dst, diff_src, tables, phases)
 
 
 @kernel
-def backward_weights(
-    plan: Plan,
-    *,
-    src: Tensor,
-    diff_weights: Tensor,
-    diff_dst: Tensor,
-    window: Window,
-    groups: int,
-    exact: bool,
-) -> None:
-    """`diff_weights = the gradient of conv to its weights`."""
-    _check(plan, groups, src, diff_weights, diff_dst)
+def backward_weights(plan: Plan, conv: WeightsGradient) -> None:
+    _check(plan, conv)
+    src, diff_dst, window, groups = conv.src, conv.dst, conv.window, conv.groups
     rows, columns = taps.gathered(window, src.shape[2:], diff_dst.shape[2:])
     phases = spans.forward(window, src.shape[-1], diff_dst.shape[-1])
     source, given = taps.image(src), taps.image(diff_dst)
@@ -103,7 +74,7 @@ def backward_weights(
             **values,
         )
         used += grid.parts
-    _add_up(plan, sums, _by_place(diff_weights))
+    _add_up(plan, sums, _by_place(conv.weights))
 
 
 def _add_up(plan: Plan, sums: Tensor, wanted: Tensor) -> None:
@@ -143,11 +114,11 @@ class _Grid:
         }
 
 
-def _check(plan: Plan, groups: int, src: Tensor, weights: Tensor, dst: Tensor) -> None:
-    plan.require(src.shape[1] == dst.shape[1] == groups, "not one filter for each channel")
-    plan.require(src.ndim <= 5, "more than three spatial axes")
-    plan.require_float32(src, weights, dst)
-    plan.prefer(groups >= plan.target.lanes, "too few channels to fill a vector")
+def _check(plan: Plan, conv: Convolution) -> None:
+    plan.require(conv.is_depthwise, "not one filter for each channel")
+    plan.require(conv.src.ndim <= 5, "more than three spatial axes")
+    plan.require_float32(conv.src, conv.weights, conv.dst)
+    plan.prefer(conv.groups >= plan.target.lanes, "too few channels to fill a vector")
 
 
 def _width(plan: Plan, channels: int) -> int:
@@ -186,15 +157,13 @@ def _strip(phase: spans.Phase, tile: int, image: Tensor) -> tuple[str, dict[str,
 
 def _correlate(
     plan: Plan,
+    conv: Convolution,
     src: Tensor,
-    weights: Tensor,
     dst: Tensor,
-    window: Window,
     tables: taps.Tables,
     phases: list[spans.Phase],
-    post_ops: PostOps,
 ) -> None:
-    weights = _packed(plan, weights)
+    weights, window, post_ops = _packed(plan, conv.weights), conv.window, conv.post_ops
     rows, columns = tables
     image = taps.image(dst)
     pieces = spans.cut(plan, phases, image, CORRELATIONS, overlap=True)

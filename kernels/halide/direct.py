@@ -1,7 +1,4 @@
-"""Convolutions of any window, stride and dilation as one matrix product, with fused post-ops.
-
-The arguments are those of `onednn.conv`.
-"""
+"""Convolutions of any window, stride and dilation as one matrix product, with fused post-ops."""
 
 import itertools
 import math
@@ -12,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..runtime.arguments import Convolution, SourceGradient, WeightsGradient
 from ..runtime.plan import Plan, kernel
 from ..runtime.records import PostOps, Window
 from ..runtime.tensor import Decline, Tensor
@@ -27,50 +25,30 @@ _FEW = 32
 
 
 @kernel
-def forward(
-    plan: Plan,
-    *,
-    src: Tensor,
-    weights: Tensor,
-    dst: Tensor,
-    window: Window,
-    groups: int,
-    exact: bool,
-    post_ops: PostOps,
-) -> None:
-    """`dst = post_ops(conv(src, weights))`."""
-    _check(plan, src, weights, dst, window, groups)
-    _prefer_long_sums(plan, weights[0].size, post_ops)
-    patches = _patches(plan, src, window, dst.shape[2:])
-    with epilogue.fused(plan, post_ops, dst, _pixels) as finish:
-        _multiply(plan, patches, weights, dst, dst, finish)
+def forward(plan: Plan, conv: Convolution) -> None:
+    _check(plan, conv, conv.dst)
+    _prefer_long_sums(plan, conv.weights[0].size, conv.post_ops)
+    patches = _patches(plan, conv.src, conv.window, conv.dst.shape[2:])
+    with epilogue.fused(plan, conv.post_ops, conv.dst, _pixels) as finish:
+        _multiply(plan, patches, conv.weights, conv.dst, conv.dst, finish)
 
 
 @kernel
-def backward_data(
-    plan: Plan,
-    *,
-    diff_src: Tensor,
-    weights: Tensor,
-    diff_dst: Tensor,
-    window: Window,
-    groups: int,
-    exact: bool,
-    post_ops: PostOps,
-) -> None:
-    """`diff_src = post_ops(the gradient of conv to its source)`.
+def backward_data(plan: Plan, conv: SourceGradient) -> None:
+    """Positions that are a whole number of strides apart form a phase.
 
-    Positions that are a whole number of strides apart form a phase. Each phase is reached by
-    evenly spaced taps of the window, and so is a convolution of stride 1 with those taps.
+    Each phase is reached by evenly spaced taps of the window, and so is a convolution of stride 1
+    with those taps.
     """
-    _check(plan, diff_dst, weights, diff_src, window, groups)
-    _prefer_long_sums(plan, weights[:, 0].size, post_ops)
+    diff_src, weights, diff_dst, window = conv.src, conv.weights, conv.dst, conv.window
+    _check(plan, conv, diff_src)
+    _prefer_long_sums(plan, weights[:, 0].size, conv.post_ops)
     axes = [_phases(*values) for values in zip(diff_src.shape[2:], *window[:4], strict=True)]
     plan.prefer(math.prod(map(len, axes)) <= 64, "so large a stride takes too many steps")
     low = [max(0, *(-phase.first for phase in axis)) for axis in axes]
     sizes = [max(1, *(phase.end for phase in axis)) for axis in axes]
     padded = _padded(plan, diff_dst, low, sizes)
-    with epilogue.fused(plan, post_ops, diff_src, _pixels) as finish:
+    with epilogue.fused(plan, conv.post_ops, diff_src, _pixels) as finish:
         for phases in itertools.product(*axes):
             part = diff_src[:, :, *(phase.positions for phase in phases)]
             mirrored = weights.swapaxes(0, 1)[:, :, *(phase.taps for phase in phases)]
@@ -81,18 +59,9 @@ def backward_data(
 
 
 @kernel
-def backward_weights(
-    plan: Plan,
-    *,
-    src: Tensor,
-    diff_weights: Tensor,
-    diff_dst: Tensor,
-    window: Window,
-    groups: int,
-    exact: bool,
-) -> None:
-    """`diff_weights = the gradient of conv to its weights`."""
-    _check(plan, src, diff_weights, diff_dst, window, groups)
+def backward_weights(plan: Plan, conv: WeightsGradient) -> None:
+    src, diff_weights, diff_dst, window = conv.src, conv.weights, conv.dst, conv.window
+    _check(plan, conv, diff_dst)
     patches, diff = _patches(plan, src, window, diff_dst.shape[2:]), _pixels(diff_dst)
     memory = panels.flat(patches)
     corners, runs, length = _runs(patches, memory)
@@ -132,17 +101,16 @@ def backward_weights(
         )
 
 
-def _check(
-    plan: Plan, src: Tensor, weights: Tensor, dst: Tensor, window: Window, groups: int
-) -> None:
-    plan.require(not window.is_vast, "the window has too many taps")
-    plan.require(groups == 1, "no grouped version")
-    plan.require(src.ndim <= 5, "no more than 3 spatial axes")
-    plan.require_float32(src, weights, dst)
+def _check(plan: Plan, conv: Convolution, across: Tensor) -> None:
+    """Vectors run along the channels of `across`."""
+    plan.require(not conv.window.is_vast, "the window has too many taps")
+    plan.require(conv.groups == 1, "no grouped version")
+    plan.require(conv.src.ndim <= 5, "no more than 3 spatial axes")
+    plan.require_float32(conv.src, conv.weights, conv.dst)
     lanes = plan.target.lanes
-    plan.require(dst.shape[1] >= lanes, f"fewer than {lanes} channels do not fill a vector")
+    plan.require(across.shape[1] >= lanes, f"fewer than {lanes} channels do not fill a vector")
     plan.require(
-        src.channels_last().is_dense and dst.channels_last().is_dense,
+        conv.src.channels_last().is_dense and conv.dst.channels_last().is_dense,
         "channels must be last in memory",
     )
 

@@ -73,6 +73,14 @@ def fused(
         finish(plan, whole, whole, PostOps(activation=post_ops.activation))
 
 
+def finish_image(plan: Plan, image: Tensor, post_ops: PostOps) -> None:
+    """Applies post-ops, if there are any, to (N, C, *spatial) in place."""
+    if any(post_ops):
+        residual = post_ops.residual and post_ops.residual.channels_last()
+        whole = image.channels_last()
+        finish(plan, whole, whole, post_ops._replace(residual=residual))
+
+
 def finish(plan: Plan, src: Tensor, dst: Tensor, post_ops: PostOps) -> None:
     """Appends `dst = post_ops(src)` for channels-last tensors. The two may be one tensor."""
     width = dst.shape[-1]

@@ -1,8 +1,6 @@
 """Batch, group, instance and layer norm with a fused residual and activation, and the gradients.
 
-Tensors are (N, C, *spatial) with channels last in memory. With `groups=None` the statistics are
-(C,), over the whole batch; otherwise they are (N, groups). Each direction makes two passes over
-the data: one for sums, and one that writes the result.
+Each direction makes two passes over the data: one for sums, and one that writes the result.
 """
 
 import math
@@ -11,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..runtime.arguments import Norm, NormGradient
 from ..runtime.plan import Plan, kernel
 from ..runtime.records import Activation, PostOps
 from ..runtime.tensor import Tensor
@@ -24,44 +23,30 @@ _FEWEST_ROWS = 4
 
 
 @kernel
-def forward(
-    plan: Plan,
-    *,
-    src: Tensor,
-    dst: Tensor,
-    scale: Tensor | None,
-    bias: Tensor | None,
-    given_mean: Tensor | None,
-    given_variance: Tensor | None,
-    mean: Tensor | None,
-    variance: Tensor | None,
-    groups: int | None,
-    epsilon: float,
-    post_ops: PostOps,
-) -> None:
-    """`dst = activation(normalised * scale + bias + residual)`, and the statistics unless given."""
-    _, _, residual, activation = post_ops
-    plan.require_float32(
-        src, dst, scale, bias, given_mean, given_variance, mean, variance, residual
+def forward(plan: Plan, call: Norm[Tensor]) -> None:
+    src, dst, (_, _, residual, activation) = call.src, call.dst, call.post_ops
+    plan.require_float32(*call.tensors, residual)
+    plan.require(
+        not (call.post_ops.scale or call.post_ops.bias), "a norm has its own scale and bias"
     )
-    plan.require(not (post_ops.scale or post_ops.bias), "a norm has its own scale and bias")
-    plan.require(bool(given_mean) == bool(given_variance), "only one statistic is given")
-    norm = _Norm.of(plan, src, groups)
-    mean, variance = norm.statistic(given_mean or mean), norm.statistic(given_variance or variance)
-    if not given_mean and layer_norm.serves(plan, src, groups):
-        steps = PostOps(scale, bias, residual, activation)
-        return layer_norm.forward(plan, src, dst, mean[:, 0], variance[:, 0], epsilon, steps)
-    if not given_mean:
+    plan.require(bool(call.given_mean) == bool(call.given_variance), "only one statistic is given")
+    norm = _Norm.of(plan, src, call.groups)
+    mean = norm.statistic(call.given_mean or call.mean)
+    variance = norm.statistic(call.given_variance or call.variance)
+    if not call.given_mean and layer_norm.serves(plan, src, call.groups):
+        steps = PostOps(call.scale, call.bias, residual, activation)
+        return layer_norm.forward(plan, src, dst, mean[:, 0], variance[:, 0], call.epsilon, steps)
+    if not call.given_mean:
         moments = sums.partial(plan, "norm.moments", norm.shape, src=norm.view(src))
         norm.by_group("statistics", sums=moments, mean=mean, variance=variance)
-    centre, factor, _ = norm.coefficients(mean, variance, scale, epsilon)
+    centre, factor, _ = norm.coefficients(mean, variance, call.scale, call.epsilon)
     fused = epilogue.form_of(plan, activation)[0] in _FUSED
     form, parameters = epilogue.form_of(plan, activation if fused else None)
     norm.by_element(
         f"normalize_{form}",
         dst=norm.view(dst),
         residual=norm.view(residual) if residual else filled(plan, 0, norm.shape),
-        **norm.affine(src, centre, factor, bias),
+        **norm.affine(src, centre, factor, call.bias),
         **parameters,
     )
     if not fused:
@@ -69,64 +54,45 @@ def forward(
 
 
 @kernel
-def backward(
-    plan: Plan,
-    *,
-    src: Tensor,
-    dst: Tensor | None,
-    diff_dst: Tensor,
-    scale: Tensor | None,
-    bias: Tensor | None,
-    mean: Tensor,
-    variance: Tensor,
-    fixed_statistics: bool,
-    groups: int | None,
-    epsilon: float,
-    activation: Activation | None,
-    has_residual: bool,
-    diff_src: Tensor | None,
-    diff_scale: Tensor | None,
-    diff_bias: Tensor | None,
-    diff_residual: Tensor | None,
-) -> None:
-    """The gradients of `forward`. The activation's argument is computed again, not stored."""
-    plan.require_float32(src, dst, diff_dst, scale, bias, mean, variance)
-    plan.require_float32(diff_src, diff_scale, diff_bias, diff_residual)
-    norm = _Norm.of(plan, src, groups)
-    mean, variance = norm.statistic(mean), norm.statistic(variance)
-    is_lone = mean.size == src.size and not fixed_statistics
+def backward(plan: Plan, call: NormGradient[Tensor]) -> None:
+    """The activation's argument is computed again, not stored."""
+    src, diff_dst, diff_src, activation = call.src, call.diff_dst, call.diff_src, call.activation
+    plan.require_float32(*call.tensors)
+    norm = _Norm.of(plan, src, call.groups)
+    mean, variance = norm.statistic(call.mean), norm.statistic(call.variance)
+    is_lone = mean.size == src.size and not call.fixed_statistics
     plan.require(not is_lone, "the gradient of a lone value is zero, which rounding would miss")
-    if diff_residual or (has_residual and activation):
-        diff_dst = _undo_activation(norm, activation, dst, diff_dst, diff_residual)
+    if call.diff_residual or (call.has_residual and activation):
+        diff_dst = _undo_activation(norm, activation, call.dst, diff_dst, call.diff_residual)
         activation = None
-    if not (fixed_statistics or activation) and layer_norm.serves(plan, src, groups):
+    if not (call.fixed_statistics or activation) and layer_norm.serves(plan, src, call.groups):
         return layer_norm.backward(
             plan,
-            scale or filled(plan, 1, src.shape[1:]),
+            call.scale or filled(plan, 1, src.shape[1:]),
             diff_src,
-            diff_scale,
-            diff_bias,
+            call.diff_scale,
+            call.diff_bias,
             src.shape,
             src=src,
             diff_dst=diff_dst,
             mean=mean[:, 0],
             variance=variance[:, 0],
-            epsilon=epsilon,
+            epsilon=call.epsilon,
         )
     form, parameters = epilogue.form_of(plan, activation)
     plan.require(form in _FUSED, f"no pipeline has the derivative of {form}")
-    centre, factor, inverse = norm.coefficients(mean, variance, scale, epsilon)
+    centre, factor, inverse = norm.coefficients(mean, variance, call.scale, call.epsilon)
     values = {
         "diff_dst": norm.view(diff_dst),
-        **norm.affine(src, centre, factor, bias),
+        **norm.affine(src, centre, factor, call.bias),
         **parameters,
     }
     correction = None
-    if diff_scale or diff_bias or (diff_src and not fixed_statistics):
+    if call.diff_scale or call.diff_bias or (diff_src and not call.fixed_statistics):
         parts = sums.partial(plan, f"norm.gradient_sums_{form}", norm.shape, **values)
-        sums.total(plan, parts, 0, diff_bias)
-        sums.total(plan, parts, 1, diff_scale, inverse)
-        if diff_src and not fixed_statistics:
+        sums.total(plan, parts, 0, call.diff_bias)
+        sums.total(plan, parts, 1, call.diff_scale, inverse)
+        if diff_src and not call.fixed_statistics:
             correction = norm.corrections(parts, factor, inverse)
     if diff_src:
         norm.gradient(form, diff_src, correction, **values)

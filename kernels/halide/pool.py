@@ -1,14 +1,11 @@
-"""Max and average pooling and their gradients, for any window in one to three dimensions.
-
-Tensors are (N, C, *spatial) with channels last in memory. The last window may hang over
-`window.high`.
-"""
+"""Max and average pooling and their gradients, for any window in one to three dimensions."""
 
 import functools
 import math
 
 import numpy as np
 
+from ..runtime.arguments import Pooling, PoolingGradient
 from ..runtime.plan import Plan, kernel
 from ..runtime.records import Window
 from ..runtime.tensor import Tensor
@@ -20,48 +17,35 @@ _PIXELS_PER_ROUND = 64
 
 
 @kernel
-def forward(
-    plan: Plan, *, src: Tensor, dst: Tensor, window: Window, pooling_type: str, exclusive: bool
-) -> None:
-    """`dst` = the maximum or the average of each window of `src`."""
-    _check(plan, pooling_type, src, dst)
+def forward(plan: Plan, pool: Pooling) -> None:
+    src, dst, window = pool.src, pool.dst, pool.window
+    _check(plan, pool.pooling_type, src, dst)
     inputs, outputs = src.shape[2:], dst.shape[2:]
     dense = window.size == window.extent and not any(window.low + window.high)
     if dense and window.size == inputs and math.prod(outputs) == 1:
-        return _pool_globally(plan, taps.image(src), taps.image(dst), pooling_type)
+        return _pool_globally(plan, taps.image(src), taps.image(dst), pool.pooling_type)
     plan.require(not window.is_vast, "the window has too many taps")
     tables = taps.gathered(window, inputs, outputs)
-    if pooling_type == "max":
+    if pool.pooling_type == "max":
         return _gather(plan, "maximum", taps.image(src), taps.image(dst), tables)
-    rows, columns = _shares(plan, window, inputs, outputs, exclusive)
+    rows, columns = _shares(plan, window, inputs, outputs, pool.exclusive)
     weighted_sum(plan, taps.image(src), taps.image(dst), tables, rows[:, None], columns[:, None])
 
 
 @kernel
-def backward(
-    plan: Plan,
-    *,
-    src: Tensor | None,
-    dst: Tensor | None,
-    diff_dst: Tensor,
-    diff_src: Tensor,
-    window: Window,
-    pooling_type: str,
-    exclusive: bool,
-) -> None:
-    """`diff_src` = the gradient of `forward`. A maximum's goes to the first of equal values."""
-    _check(plan, pooling_type, diff_src, diff_dst, src)
-    geometry = window, diff_src.shape[2:], diff_dst.shape[2:]
+def backward(plan: Plan, pool: PoolingGradient) -> None:
+    _check(plan, pool.pooling_type, pool.diff_src, pool.diff_dst, pool.src)
+    geometry = pool.window, pool.diff_src.shape[2:], pool.diff_dst.shape[2:]
     tables = taps.scattered(*geometry)
-    given, wanted = taps.image(diff_dst), taps.image(diff_src)
-    if pooling_type == "max":
-        plan.require(src, "the gradient of a maximum needs the source")
-        assert src
+    given, wanted = taps.image(pool.diff_dst), taps.image(pool.diff_src)
+    if pool.pooling_type == "max":
+        plan.require(pool.src, "the gradient of a maximum needs the source")
+        assert pool.src
         chosen = plan.scratch(given.shape, "int32")
-        _gather(plan, "first_maximum", taps.image(src), chosen, taps.gathered(*geometry))
+        _gather(plan, "first_maximum", taps.image(pool.src), chosen, taps.gathered(*geometry))
         return _gather(plan, "route", given, wanted, tables, chosen=chosen)
     plan.prefer(given.shape[-1] >= plan.target.lanes, "too few channels to fill a vector")
-    rows, columns = _shares(plan, *geometry, exclusive)
+    rows, columns = _shares(plan, *geometry, pool.exclusive)
     weighted_sum(plan, given, wanted, tables, rows[tables[0].sources], columns[tables[1].sources])
 
 

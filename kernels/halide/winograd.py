@@ -1,12 +1,13 @@
 """3x3 and 5x5 convolutions by Winograd's method, with as few as a quarter of the products.
 
 A 3-D window may have any size, stride and dilation along its first axis.
-The arguments are those of `onednn.conv`.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
+from ..runtime.arguments import Convolution, SourceGradient, WeightsGradient
 from ..runtime.plan import Plan, kernel
 from ..runtime.records import PostOps, Window
 from ..runtime.tensor import Tensor
@@ -21,55 +22,27 @@ _SLOWER = "the transforms would cost more than they save"
 
 
 @kernel
-def forward(
-    plan: Plan,
-    *,
-    src: Tensor,
-    weights: Tensor,
-    dst: Tensor,
-    window: Window,
-    groups: int,
-    exact: bool,
-    post_ops: PostOps,
-) -> None:
-    """`dst = post_ops(conv(src, weights))`."""
-    schemes = _schemes(plan, src, weights, dst, window, groups, exact)
-    _convolve(plan, schemes, src, weights, dst, window, post_ops)
+def forward(plan: Plan, conv: Convolution) -> None:
+    _convolve(plan, _schemes(plan, conv), conv)
 
 
 @kernel
-def backward_data(
-    plan: Plan,
-    *,
-    diff_src: Tensor,
-    weights: Tensor,
-    diff_dst: Tensor,
-    window: Window,
-    groups: int,
-    exact: bool,
-    post_ops: PostOps,
-) -> None:
-    """`diff_src = post_ops(the gradient of conv to its source)`: a conv with mirrored weights."""
-    schemes = _schemes(plan, diff_src, weights, diff_dst, window, groups, exact)
+def backward_data(plan: Plan, conv: SourceGradient) -> None:
+    """A convolution with mirrored weights."""
+    schemes, window = _schemes(plan, conv), conv.window
     plan.require(max(window.strides) == 1, "Winograd has no strided gradient to the source")
     low = tuple(extent - 1 - low for extent, low in zip(window.extent, window.low, strict=True))
-    mirrored = weights.swapaxes(0, 1)[:, :, *[slice(None, None, -1)] * len(low)]
-    _convolve(plan, schemes, diff_dst, mirrored, diff_src, window._replace(low=low), post_ops)
+    mirrored = conv.weights.swapaxes(0, 1)[:, :, *[slice(None, None, -1)] * len(low)]
+    window = window._replace(low=low)
+    _convolve(
+        plan, schemes, replace(conv, src=conv.dst, weights=mirrored, dst=conv.src, window=window)
+    )
 
 
 @kernel
-def backward_weights(
-    plan: Plan,
-    *,
-    src: Tensor,
-    diff_weights: Tensor,
-    diff_dst: Tensor,
-    window: Window,
-    groups: int,
-    exact: bool,
-) -> None:
-    """`diff_weights = the gradient of conv to its weights`."""
-    scheme = _schemes(plan, src, diff_weights, diff_dst, window, groups, exact)[0]
+def backward_weights(plan: Plan, conv: WeightsGradient) -> None:
+    src, diff_weights, diff_dst, window = conv.src, conv.weights, conv.dst, conv.window
+    scheme = _schemes(plan, conv)[0]
     if src.ndim == 4:
         return _correlate(plan, scheme, src, diff_weights, diff_dst, window)
     src = volumes.stacked_source(plan, src, window, diff_dst.shape[2])
@@ -113,22 +86,20 @@ def _correlate(
         )
 
 
-def _schemes(
-    plan: Plan, src: Tensor, weights: Tensor, dst: Tensor, window: Window, groups: int, exact: bool
-) -> list[Scheme]:
+def _schemes(plan: Plan, conv: Convolution) -> list[Scheme]:
     """The schemes that serve a convolution. Declines if there are none."""
-    plan.require(not exact, "Winograd rounds more than the highest precision allows")
-    plan.require(src.ndim in (4, 5), "Winograd takes 2 or 3 spatial axes")
-    planar = tuple(field[-2:] for field in window[:3])
+    plan.require(not conv.exact, "Winograd rounds more than the highest precision allows")
+    plan.require(conv.src.ndim in (4, 5), "Winograd takes 2 or 3 spatial axes")
+    planar = tuple(field[-2:] for field in conv.window[:3])
     schemes = [s for s in SCHEMES if planar == ((s.window,) * 2, (s.stride,) * 2, (1, 1))]
     plan.require(schemes, "Winograd takes dense windows: 3x3 at stride 1 or 2, and 5x5 at stride 1")
-    plan.require(groups == 1, "no grouped version")
+    plan.require(conv.groups == 1, "no grouped version")
     plan.require(
-        min(weights.shape[:2]) >= _LEAST_CHANNELS,
+        min(conv.weights.shape[:2]) >= _LEAST_CHANNELS,
         f"Winograd takes {_LEAST_CHANNELS} or more channels in and out",
     )
-    plan.require_float32(src, weights, dst)
-    plan.require(src.strides[1] == dst.strides[1] == 1, "channels must be last in memory")
+    plan.require_float32(conv.src, conv.weights, conv.dst)
+    plan.require(conv.src.strides[1] == conv.dst.strides[1] == 1, "channels must be last in memory")
     return schemes
 
 
@@ -141,15 +112,9 @@ def _cropped(plan: Plan, src: Tensor, dst: Tensor, window: Window) -> Tensor:
     return src[:, :, :height, :width]
 
 
-def _convolve(
-    plan: Plan,
-    schemes: Sequence[Scheme],
-    src: Tensor,
-    weights: Tensor,
-    dst: Tensor,
-    window: Window,
-    post_ops: PostOps,
-) -> None:
+def _convolve(plan: Plan, schemes: Sequence[Scheme], conv: Convolution) -> None:
+    src, weights, dst = conv.src, conv.weights, conv.dst
+    window, post_ops = conv.window, conv.post_ops
     is_constant = weights.is_constant
     if src.ndim == 5:
         src = volumes.stacked_source(plan, src, window, dst.shape[2])

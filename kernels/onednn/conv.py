@@ -1,17 +1,14 @@
-"""Convolution and its two gradients. A transposed convolution is the gradient to the source.
-
-All convolution kernels take these arguments. `src` and `dst` are (N, C, *spatial) with channels
-last in memory, and `weights` is (O, I / groups, *window) with any strides. `exact` forbids
-algorithms that trade rounding error for speed.
-"""
+"""Convolution and its two gradients. A transposed convolution is the gradient to the source."""
 
 import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from ..halide import norm
+from ..runtime.arguments import Convolution, SourceGradient, WeightsGradient
 from ..runtime.plan import Plan, kernel
-from ..runtime.records import PostOps, Window
+from ..runtime.records import Window
 from ..runtime.tensor import Tensor
 from . import fused, primitive
 
@@ -20,59 +17,32 @@ _FEW_CHANNELS, _FEW_PIXELS = 128, 2048
 
 
 @kernel
-def forward(
-    plan: Plan,
-    *,
-    src: Tensor,
-    weights: Tensor,
-    dst: Tensor,
-    window: Window,
-    groups: int,
-    exact: bool,
-    post_ops: PostOps,
-) -> None:
-    """`dst = post_ops(conv(src, weights))`."""
-    _leave_to_winograd(plan, src, weights, window, groups, exact)
-    convolve(plan, src, weights, dst, window, groups, post_ops)
+def forward(plan: Plan, conv: Convolution) -> None:
+    _leave_to_winograd(plan, conv, conv.src)
+    convolve(plan, conv)
 
 
 @kernel
-def backward_data(
-    plan: Plan,
-    *,
-    diff_src: Tensor,
-    weights: Tensor,
-    diff_dst: Tensor,
-    window: Window,
-    groups: int,
-    exact: bool,
-    post_ops: PostOps,
-) -> None:
-    """`diff_src = post_ops(the gradient of conv to its source)`."""
-    _leave_to_winograd(plan, diff_dst, weights, window, groups, exact)
-    if any(post_ops):
-        return deconvolve(plan, diff_dst, weights, diff_src, window, groups, post_ops)
-    values = {"diff_src": diff_src, "weights": _grouped(weights, groups), "diff_dst": diff_dst}
-    geometry = _geometry(plan, window, diff_src, diff_dst)
+def backward_data(plan: Plan, conv: SourceGradient) -> None:
+    _leave_to_winograd(plan, conv, conv.dst)
+    if any(conv.post_ops):
+        return deconvolve(plan, replace(conv, src=conv.dst, dst=conv.src))
+    values = {
+        "diff_src": conv.src,
+        "weights": _grouped(conv.weights, conv.groups),
+        "diff_dst": conv.dst,
+    }
+    geometry = _geometry(plan, conv.window, conv.src, conv.dst)
     primitive.add(plan, "convolution_backward_data", **values, **geometry)
 
 
 @kernel
-def backward_weights(
-    plan: Plan,
-    *,
-    src: Tensor,
-    diff_weights: Tensor,
-    diff_dst: Tensor,
-    window: Window,
-    groups: int,
-    exact: bool,
-) -> None:
-    """`diff_weights = the gradient of conv to its weights`."""
-    _leave_to_winograd(plan, src, diff_weights, window, groups, exact)
+def backward_weights(plan: Plan, conv: WeightsGradient) -> None:
+    src, diff_weights, diff_dst, window = conv.src, conv.weights, conv.dst, conv.window
+    _leave_to_winograd(plan, conv, src)
 
     def add(src: Tensor, diff_dst: Tensor, window: Window, total: Tensor) -> None:
-        values = {"src": src, "diff_weights": _grouped(total, groups), "diff_dst": diff_dst}
+        values = {"src": src, "diff_weights": _grouped(total, conv.groups), "diff_dst": diff_dst}
         geometry = _geometry(plan, window, src, diff_dst)
         primitive.add(plan, "convolution_backward_weights", **values, **geometry)
 
@@ -102,46 +72,33 @@ def _pieces(src: Tensor, dst: Tensor, window: Window) -> Iterator[tuple[Tensor, 
             yield image, part, window._replace(low=(max(-first, 0), *window.low[1:]))
 
 
-def convolve(
-    plan: Plan,
-    src: Tensor,
-    weights: Tensor,
-    dst: Tensor,
-    window: Window,
-    groups: int,
-    post_ops: PostOps,
-    attributes: primitive.Attributes | None = None,
-) -> None:
+def convolve(plan: Plan, conv: Convolution, attributes: primitive.Attributes | None = None) -> None:
     """Appends a convolution of any type."""
-    values = {"src": src, "weights": _grouped(weights, groups), "dst": dst}
-    geometry = _geometry(plan, window, src, dst)
-    fused.add(plan, "convolution_forward", post_ops, attributes, **values, **geometry)
+    values = {"src": conv.src, "weights": _grouped(conv.weights, conv.groups), "dst": conv.dst}
+    geometry = _geometry(plan, conv.window, conv.src, conv.dst)
+    fused.add(plan, "convolution_forward", conv.post_ops, attributes, **values, **geometry)
 
 
 def deconvolve(
-    plan: Plan,
-    src: Tensor,
-    weights: Tensor,
-    dst: Tensor,
-    window: Window,
-    groups: int,
-    post_ops: PostOps,
-    attributes: primitive.Attributes | None = None,
+    plan: Plan, conv: Convolution, attributes: primitive.Attributes | None = None
 ) -> None:
     """Appends the transpose of the convolution that takes `dst` to `src`."""
-    swapped = _grouped(weights, groups).swapaxes(groups > 1, 1 + (groups > 1))
-    geometry = _geometry(plan, window, dst, src) | {"alg_kind": "deconvolution_direct"}
-    values = {"src": src, "weights": swapped, "dst": dst}
-    fused.add(plan, "deconvolution_forward", post_ops, attributes, **values, **geometry)
+    outputs = int(conv.groups > 1)
+    swapped = _grouped(conv.weights, conv.groups).swapaxes(outputs, outputs + 1)
+    geometry = _geometry(plan, conv.window, conv.dst, conv.src) | {
+        "alg_kind": "deconvolution_direct"
+    }
+    values = {"src": conv.src, "weights": swapped, "dst": conv.dst}
+    fused.add(plan, "deconvolution_forward", conv.post_ops, attributes, **values, **geometry)
 
 
-def _leave_to_winograd(
-    plan: Plan, src: Tensor, weights: Tensor, window: Window, groups: int, exact: bool
-) -> None:
+def _leave_to_winograd(plan: Plan, conv: Convolution, src: Tensor) -> None:
     """Declines 16-bit types where float32 Winograd on copies is faster."""
     if src.dtype != "float32":
-        has_winograd = window[:3] == ((3, 3), (1, 1), (1, 1)) and groups == 1 and not exact
-        is_large = min(weights.shape[:2]) >= _FEW_CHANNELS and src[:, 0].size >= _FEW_PIXELS
+        has_winograd = (
+            conv.window[:3] == ((3, 3), (1, 1), (1, 1)) and conv.groups == 1 and not conv.exact
+        )
+        is_large = min(conv.weights.shape[:2]) >= _FEW_CHANNELS and src[:, 0].size >= _FEW_PIXELS
         plan.require(not (has_winograd and is_large), "Winograd in float32 is faster")
 
 

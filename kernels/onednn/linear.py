@@ -1,8 +1,8 @@
-"""Matrix products and their gradients. Leading axes of `x` join its rows when `y` is a matrix."""
+"""Matrix products and their gradients."""
 
 import math
-from typing import Any
 
+from ..runtime.arguments import Convolution, Product, XGradient, YGradient
 from ..runtime.plan import Plan, kernel
 from ..runtime.records import PostOps, Window
 from ..runtime.tensor import Tensor
@@ -15,44 +15,26 @@ _FEW_ROWS, _CACHED_WEIGHTS = 16, 1 << 16
 
 
 @kernel
-def forward(
-    plan: Plan,
-    *,
-    x: Tensor,
-    y: Tensor,
-    out: Tensor,
-    transpose_x: bool,
-    transpose_y: bool,
-    post_ops: PostOps,
-) -> None:
-    """`out = post_ops(x @ y)`."""
-    x, y, out = matrices(plan, x, y, out, transpose_x, transpose_y)
-    product(plan, x, y, out, post_ops)
+def forward(plan: Plan, call: Product) -> None:
+    x, y, out = matrices(plan, call)
+    product(plan, x, y, out, call.post_ops)
 
 
 @kernel
-def backward_x(
-    plan: Plan, *, x_grad: Tensor, y: Tensor, out_grad: Tensor, transpose_x: bool, transpose_y: bool
-) -> None:
-    """`x_grad = out_grad @ y.T`."""
-    x_grad, y, out_grad = matrices(plan, x_grad, y, out_grad, transpose_x, transpose_y)
+def backward_x(plan: Plan, call: XGradient) -> None:
+    x_grad, y, out_grad = matrices(plan, call)
     product(plan, out_grad, y.swapaxes(-1, -2), x_grad, PostOps())
 
 
 @kernel
-def backward_y(
-    plan: Plan, *, x: Tensor, y_grad: Tensor, out_grad: Tensor, transpose_x: bool, transpose_y: bool
-) -> None:
-    """`y_grad = x.T @ out_grad`."""
-    x, y_grad, out_grad = matrices(plan, x, y_grad, out_grad, transpose_x, transpose_y)
+def backward_y(plan: Plan, call: YGradient) -> None:
+    x, y_grad, out_grad = matrices(plan, call)
     product(plan, x.swapaxes(-1, -2), out_grad, y_grad, PostOps())
 
 
-def matrices(
-    plan: Plan, x: Tensor, y: Tensor, out: Tensor, transpose_x: bool, transpose_y: bool
-) -> tuple[Tensor, Tensor, Tensor]:
+def matrices(plan: Plan, call: Product) -> tuple[Tensor, Tensor, Tensor]:
     """Views of one rank for which `out = x @ y`. Doubts a product that XLA does faster."""
-    x, y, out = _views(plan, x, y, out, transpose_x, transpose_y)
+    x, y, out = _views(plan, call)
     if x.dtype in ("float32", "bfloat16", "float16"):
         plan.prefer(
             out.size * x.shape[-1] >= _FEWEST_PRODUCTS, "so small a product is faster inline"
@@ -65,30 +47,24 @@ def matrices(
     return x, y, out
 
 
-def as_convolution(x: Tensor, y: Tensor, out: Tensor, post_ops: PostOps) -> dict[str, Any]:
-    """A convolution's arguments for `out = post_ops(x @ y)` on matrices: each row is a pixel."""
+def as_convolution(x: Tensor, y: Tensor, out: Tensor, post_ops: PostOps) -> Convolution:
+    """The convolution for `out = post_ops(x @ y)` on matrices: each row is a pixel."""
 
     def image(rows: Tensor) -> Tensor:
         return rows[None].channels_first()
 
     residual = post_ops.residual and image(post_ops.residual.reshape(out.shape))
-    return {
-        "src": image(x),
-        "weights": y.swapaxes(0, 1)[..., None],
-        "dst": image(out),
-        "window": Window((1,), (1,), (1,), (0,), (0,)),
-        "groups": 1,
-        "post_ops": post_ops._replace(residual=residual),
-    }
+    weights, window = y.swapaxes(0, 1)[..., None], Window((1,), (1,), (1,), (0,), (0,))
+    post_ops = post_ops._replace(residual=residual)
+    return Convolution(image(x), weights, image(out), window, 1, exact=True, post_ops=post_ops)
 
 
-def _views(
-    plan: Plan, x: Tensor, y: Tensor, out: Tensor, transpose_x: bool, transpose_y: bool
-) -> tuple[Tensor, Tensor, Tensor]:
+def _views(plan: Plan, call: Product) -> tuple[Tensor, Tensor, Tensor]:
+    x, y, out = call.x, call.y, call.out
     plan.require(y.ndim > 1, "y is a vector")
-    x = x.swapaxes(-1, -2) if transpose_x and x.ndim > 1 else x
-    y = y.swapaxes(-1, -2) if transpose_y else y
-    if y.ndim == 2 and (x.ndim == 1 or not transpose_x):
+    x = x.swapaxes(-1, -2) if call.transpose_x and x.ndim > 1 else x
+    y = y.swapaxes(-1, -2) if call.transpose_y else y
+    if y.ndim == 2 and (x.ndim == 1 or not call.transpose_x):
         return x.reshape((-1, x.shape[-1])), y, out.reshape((-1, out.shape[-1]))
     plan.require(x.ndim > 1, "x is a vector and y has batch axes")
     return x[(None,) * (out.ndim - x.ndim)], y[(None,) * (out.ndim - y.ndim)], out

@@ -1,99 +1,70 @@
-"""Batch norm (`groups=None`) and group norm, with the arguments of `kernels/halide/norm.py`."""
+"""Batch norm (`groups=None`) and group norm."""
 
 from typing import Any
 
 from ..halide import epilogue
+from ..runtime.arguments import Norm, NormGradient
 from ..runtime.plan import Plan, kernel
-from ..runtime.records import Activation, PostOps
 from ..runtime.tensor import Tensor
 from . import primitive
 
 
 @kernel
-def forward(
-    plan: Plan,
-    *,
-    src: Tensor,
-    dst: Tensor,
-    scale: Tensor | None,
-    bias: Tensor | None,
-    given_mean: Tensor | None,
-    given_variance: Tensor | None,
-    mean: Tensor | None,
-    variance: Tensor | None,
-    groups: int | None,
-    epsilon: float,
-    post_ops: PostOps,
-) -> None:
+def forward(plan: Plan, call: Norm[Tensor]) -> None:
     """Post-ops get a pass of their own, because oneDNN's fused ReLU turns NaN into 0."""
-    plan.require_float32(scale, bias, given_mean, given_variance)
-    plan.require(groups is None or src.dtype == dst.dtype == "float32", "float32 copies are faster")
-    if not given_mean:
-        samples = src.shape[0] if groups else 1
-        primitive.require_short_sums(plan, src[:, 0].size // samples, dst)
+    plan.require_float32(call.scale, call.bias, call.given_mean, call.given_variance)
+    plan.require(
+        call.groups is None or call.src.dtype == call.dst.dtype == "float32",
+        "float32 copies are faster",
+    )
+    if not call.given_mean:
+        samples = call.src.shape[0] if call.groups else 1
+        primitive.require_short_sums(plan, call.src[:, 0].size // samples, call.dst)
     values: dict[str, Any] = {
-        "prop_kind": "forward_inference" if given_mean else "forward_training",
-        "src": src,
-        "dst": dst,
-        "mean": given_mean or mean,
-        "variance": given_variance or variance,
-        "scale": scale,
-        "shift": bias,
-        "epsilon": epsilon,
-        "flags": _flags(scale, bias, given_mean),
+        "prop_kind": "forward_inference" if call.given_mean else "forward_training",
+        "src": call.src,
+        "dst": call.dst,
+        "mean": call.given_mean or call.mean,
+        "variance": call.given_variance or call.variance,
+        "scale": call.scale,
+        "shift": call.bias,
+        "epsilon": call.epsilon,
+        "flags": _flags(call.scale, call.bias, call.given_mean),
     }
-    if groups is None:
+    if call.groups is None:
         primitive.add(plan, "batch_normalization_forward", **values)
     else:
-        primitive.add(plan, "group_normalization_forward", groups=groups, **values)
-    if any(post_ops):
-        residual = post_ops.residual and post_ops.residual.channels_last()
-        result = dst.channels_last()
-        epilogue.finish(plan, result, result, post_ops._replace(residual=residual))
+        primitive.add(plan, "group_normalization_forward", groups=call.groups, **values)
+    epilogue.finish_image(plan, call.dst, call.post_ops)
 
 
 @kernel
-def backward(
-    plan: Plan,
-    *,
-    src: Tensor,
-    dst: Tensor | None,
-    diff_dst: Tensor,
-    scale: Tensor | None,
-    bias: Tensor | None,
-    mean: Tensor,
-    variance: Tensor,
-    fixed_statistics: bool,
-    groups: int | None,
-    epsilon: float,
-    activation: Activation | None,
-    has_residual: bool,
-    diff_src: Tensor | None,
-    diff_scale: Tensor | None,
-    diff_bias: Tensor | None,
-    diff_residual: Tensor | None,
-) -> None:
+def backward(plan: Plan, call: NormGradient[Tensor]) -> None:
     """The gradients of batch norm without an activation."""
-    plan.require(groups is None, "oneDNN has only slow reference code for group norm's gradient")
-    plan.require(activation is None, "oneDNN cannot undo an activation without its own workspace")
-    plan.require_float32(scale, bias, mean, variance)
-    primitive.require_short_sums(plan, src[:, 0].size, diff_dst)
+    plan.require(
+        call.groups is None, "oneDNN has only slow reference code for group norm's gradient"
+    )
+    plan.require(
+        call.activation is None, "oneDNN cannot undo an activation without its own workspace"
+    )
+    plan.require_float32(call.scale, call.bias, call.mean, call.variance)
+    primitive.require_short_sums(plan, call.src[:, 0].size, call.diff_dst)
     primitive.add(
         plan,
         "batch_normalization_backward",
-        src=src,
-        diff_dst=diff_dst,
-        diff_src=diff_src or plan.scratch_like(src),
-        mean=mean,
-        variance=variance,
-        scale=scale,
-        diff_scale=diff_scale or (scale and plan.scratch_like(scale)),
-        diff_shift=diff_bias,
-        epsilon=epsilon,
-        flags=_flags(scale, diff_bias, fixed_statistics),
+        src=call.src,
+        diff_dst=call.diff_dst,
+        diff_src=call.diff_src or plan.scratch_like(call.src),
+        mean=call.mean,
+        variance=call.variance,
+        scale=call.scale,
+        diff_scale=call.diff_scale or (call.scale and plan.scratch_like(call.scale)),
+        diff_shift=call.diff_bias,
+        epsilon=call.epsilon,
+        flags=_flags(call.scale, call.diff_bias, call.fixed_statistics),
     )
-    if diff_residual:
-        primitive.copy(plan, diff_dst, diff_residual)
+    if call.diff_residual:
+        primitive.copy(plan, call.diff_dst, call.diff_residual)
 
 
 def _flags(scale: object, shift: object, statistics: object) -> list[str]:

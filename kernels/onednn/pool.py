@@ -1,42 +1,33 @@
-"""Average pooling, with the arguments of `kernels/halide/pool.py`."""
+"""Average pooling and its gradient."""
 
 import math
 from typing import Any
 
+from ..runtime.arguments import Pooling, PoolingGradient
 from ..runtime.plan import Plan, kernel
-from ..runtime.records import Window
 from ..runtime.tensor import Tensor
 from . import primitive
 
 
 @kernel
-def forward(
-    plan: Plan, *, src: Tensor, dst: Tensor, window: Window, pooling_type: str, exclusive: bool
-) -> None:
-    geometry = _geometry(plan, src, dst, window, pooling_type, exclusive)
-    primitive.add(plan, "pooling_forward", src=src, dst=dst, **geometry)
+def forward(plan: Plan, pool: Pooling) -> None:
+    geometry = _geometry(plan, pool, pool.src, pool.dst)
+    primitive.add(plan, "pooling_forward", src=pool.src, dst=pool.dst, **geometry)
 
 
 @kernel
-def backward(
-    plan: Plan,
-    *,
-    src: Tensor | None,
-    dst: Tensor | None,
-    diff_dst: Tensor,
-    diff_src: Tensor,
-    window: Window,
-    pooling_type: str,
-    exclusive: bool,
-) -> None:
-    geometry = _geometry(plan, diff_src, diff_dst, window, pooling_type, exclusive)
-    primitive.add(plan, "pooling_backward", diff_src=diff_src, diff_dst=diff_dst, **geometry)
+def backward(plan: Plan, pool: PoolingGradient) -> None:
+    geometry = _geometry(plan, pool, pool.diff_src, pool.diff_dst)
+    primitive.add(
+        plan, "pooling_backward", diff_src=pool.diff_src, diff_dst=pool.diff_dst, **geometry
+    )
 
 
 def _geometry(
-    plan: Plan, src: Tensor, dst: Tensor, window: Window, pooling_type: str, exclusive: bool
+    plan: Plan, pool: Pooling | PoolingGradient, src: Tensor, dst: Tensor
 ) -> dict[str, Any]:
-    plan.require(pooling_type == "avg", "oneDNN's max-pool loses NaN and minus infinity")
+    window, exclusive = pool.window, pool.exclusive
+    plan.require(pool.pooling_type == "avg", "oneDNN's max-pool loses NaN and minus infinity")
     primitive.require_short_sums(plan, math.prod(window.size), dst)
     high = window.overhang(src.shape[2:], dst.shape[2:])
     overhangs = any(read > given for read, given in zip(high, window.high, strict=True))

@@ -1,101 +1,60 @@
 """Convolutions and matrix products of 8-bit integers, with exact sums on every CPU.
 
-`scales` and `zero_points` each hold the source's, the weights' and the result's, or None.
-
 Before VNNI, x86 adds two products of bytes in 16 bits and saturates, and 255 * 127 * 2 does not
 fit. There a zero goes after each value along the sum, so every pair holds a single product.
 """
 
 import platform
+from dataclasses import replace
 
 from ..halide import convert
 from ..runtime import native
+from ..runtime.arguments import QuantizedConvolution, QuantizedProduct
 from ..runtime.plan import Plan, kernel
-from ..runtime.records import PostOps, Window
 from ..runtime.tensor import Tensor
 from . import conv, linear, primitive
 
-_Triple = tuple[Tensor | None, Tensor | None, Tensor | None]
+
+@kernel
+def convolution(plan: Plan, call: QuantizedConvolution) -> None:
+    is_depthwise = call.groups > 1 and call.is_depthwise  # it adds in 32 bits
+    summed = None if is_depthwise and call.src.ndim < 5 else (1, 1)
+    mask = 0b11 if call.groups > 1 else 0b1
+    src, weights, attributes = _prepare(plan, call, call.src, call.weights, summed, mask)
+    conv.convolve(plan, replace(call, src=src, weights=weights), attributes)
 
 
 @kernel
-def convolution(
-    plan: Plan,
-    *,
-    src: Tensor,
-    weights: Tensor,
-    dst: Tensor,
-    scales: _Triple,
-    zero_points: _Triple,
-    window: Window,
-    groups: int,
-    post_ops: PostOps,
-) -> None:
-    """The other arguments are those of `onednn.conv.forward`."""
-    is_depthwise = groups > 1 and groups == src.shape[1] == dst.shape[1]  # it adds in 32 bits
-    summed = None if is_depthwise and src.ndim < 5 else (1, 1)
-    mask = 0b11 if groups > 1 else 0b1
-    src, weights, attributes = _prepare(plan, src, weights, summed, scales, zero_points, mask)
-    conv.convolve(plan, src, weights, dst, window, groups, post_ops, attributes)
-
-
-@kernel
-def deconvolution(
-    plan: Plan,
-    *,
-    src: Tensor,
-    weights: Tensor,
-    dst: Tensor,
-    scales: _Triple,
-    zero_points: _Triple,
-    window: Window,
-    groups: int,
-    post_ops: PostOps,
-) -> None:
+def deconvolution(plan: Plan, call: QuantizedConvolution) -> None:
     """The transpose of the convolution that takes `dst` to `src`."""
-    mask = 0b11 if groups > 1 else 0b1
-    src, weights, attributes = _prepare(plan, src, weights, (1, 0), scales, zero_points, mask)
-    conv.deconvolve(plan, src, weights, dst, window, groups, post_ops, attributes)
+    mask = 0b11 if call.groups > 1 else 0b1
+    src, weights, attributes = _prepare(plan, call, call.src, call.weights, (1, 0), mask)
+    conv.deconvolve(plan, replace(call, src=src, weights=weights), attributes)
 
 
 @kernel
-def matmul(
-    plan: Plan,
-    *,
-    x: Tensor,
-    y: Tensor,
-    out: Tensor,
-    scales: _Triple,
-    zero_points: _Triple,
-    transpose_y: bool,
-    post_ops: PostOps,
-) -> None:
-    """`out = post_ops(x @ y)`."""
-    x, y, out = linear.matrices(plan, x, y, out, False, transpose_y)
+def matmul(plan: Plan, call: QuantizedProduct) -> None:
+    x, y, out = linear.matrices(plan, call)
     if _saturates() and y.ndim == 2:  # there oneDNN's matmul lacks code that its convolution has
-        return convolution(
-            plan,
-            **linear.as_convolution(x, y, out, post_ops),
-            scales=scales,
-            zero_points=zero_points,
-        )
-    x, y, attributes = _prepare(plan, x, y, (-1, -2), scales, zero_points, 1 << y.ndim - 1)
-    linear.product(plan, x, y, out, post_ops, attributes)
+        plain = vars(linear.as_convolution(x, y, out, call.post_ops))
+        quantized = QuantizedConvolution(**plain, scales=call.scales, zero_points=call.zero_points)
+        return convolution(plan, quantized)
+    x, y, attributes = _prepare(plan, call, x, y, (-1, -2), 1 << y.ndim - 1)
+    linear.product(plan, x, y, out, call.post_ops, attributes)
 
 
 def _prepare(
     plan: Plan,
+    call: QuantizedConvolution | QuantizedProduct,
     src: Tensor,
     weights: Tensor,
     summed: tuple[int, int] | None,
-    scales: _Triple,
-    zero_points: _Triple,
     mask: int,
 ) -> tuple[Tensor, Tensor, primitive.Attributes]:
     """Operands whose sums along their `summed` axes are exact, and their scales and zero points."""
-    plan.require(not zero_points[1], "oneDNN has no fast code for a zero point on the weights")
+    plan.require(not call.zero_points[1], "oneDNN has no fast code for a zero point on the weights")
     plan.require(weights.dtype == "int8", "sums in float32 would not be exact")
-    source, result = (each and _as_int32(plan, each) for each in zero_points[::2])
+    source, result = (each and _as_int32(plan, each) for each in call.zero_points[::2])
     if _saturates():
         if src.dtype == "int8":  # oneDNN would halve the weights to make room, and lose a bit
             source = _plus_128(plan, source)
@@ -104,7 +63,7 @@ def _prepare(
             src = _spread(plan, src, summed[0], "uint8")
             weights = _spread(plan, weights, summed[1], "int8")
     attributes = primitive.Attributes()
-    for argument, scale in zip(("src", "weights", "dst"), scales, strict=True):
+    for argument, scale in zip(("src", "weights", "dst"), call.scales, strict=True):
         attributes.quantize("scales", argument, scale, mask)
     attributes.quantize("zero_points", "src", source)
     attributes.quantize("zero_points", "dst", result)

@@ -65,7 +65,7 @@ class Operand:
 
 
 def resolve(name: str) -> Callable[..., None]:
-    """The kernel `family.module.function`, from the `jax_bridge.kernels` package."""
+    """The kernel `family.module.function`, from the `jax_bridge.kernels` package, by keywords."""
     module, _, function = name.rpartition(".")
     path = f"{__name__.rsplit('.', 2)[0]}.{module}"
     try:
@@ -74,9 +74,9 @@ def resolve(name: str) -> Callable[..., None]:
         if not path.startswith(error.name or path):
             raise
         found = None
-    if found is None or not getattr(found, "is_kernel", False):
+    if found is None or not hasattr(found, "by_keyword"):
         raise LookupError(f"there is no kernel named {name!r}")
-    return found  # type: ignore[no-any-return]
+    return found.by_keyword  # type: ignore[no-any-return]
 
 
 def operands_in(value: Any) -> list[str]:

@@ -10,14 +10,18 @@ from typing import Any, TypeVar
 import numpy as np
 
 from . import native
+from .arguments import by_keyword
 from .tensor import Decline, Tensor
 
 _Kernel = TypeVar("_Kernel", bound=Callable[..., None])
 
 
 def kernel(function: _Kernel) -> _Kernel:
-    """Marks `function(plan, **arguments)` as one that specs and stored programs may name."""
-    function.__dict__["is_kernel"] = True
+    """Marks a function as one that specs and stored programs may name.
+
+    After the plan it takes keywords, or one record of them from `arguments`.
+    """
+    function.__dict__["by_keyword"] = by_keyword(function)
     return function
 
 
