@@ -109,15 +109,6 @@ CONTENDERS = (
     ),
     _jax("bridge", "training", "jax-bridge: grad(accelerate)", "bridge", "grad_of_accelerated"),
     _jax("bridge-step", "training", "jax-bridge: accelerate(grad)", "bridge", "accelerated_grad"),
-    Contender(
-        "bridge-kept",
-        "training",
-        "jax-bridge: memory kept",
-        "bridge",
-        "jax_steps:grad_of_accelerated",
-        # XLA allocates off the main thread, where glibc keeps large blocks only with one arena.
-        environment=_JAX | _KEEP_MEMORY | {"MALLOC_ARENA_MAX": "1"},
-    ),
     _jax("jax", "training", "Stock JAX", "stock", "stock_training"),
     _jax("jax-onednn", "training", "JAX, oneDNN flags", "stock", "stock_training"),
     _torch("pytorch", "training", "PyTorch", "eager_training"),
