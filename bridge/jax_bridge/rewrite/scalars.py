@@ -165,6 +165,15 @@ def from_graph(result: Value, inputs: Sequence[Value]) -> tuple[Program, bool]:
     return builder.finish(place(result)), builder.has_rules
 
 
+def from_rule(equation: Any) -> Program:
+    """The slope that a `custom_jvp` function of one tensor gives itself."""
+    jaxpr, _, (is_zero,) = equation.params["jvp_jaxpr_fun"].call_wrapped(False)
+    builder, dtype = _Builder(), equation.invars[0].aval.dtype
+    x, one = builder.leaf("input", 0, dtype), builder.leaf("literal", 1.0, dtype)
+    slope = builder.leaf("literal", 0.0, dtype) if is_zero else builder.jaxpr(jaxpr, [x, one])[1]
+    return builder.finish(slope)
+
+
 def from_function(function: Callable[..., Any], *types: Any) -> Program:
     """The program of an elementwise JAX function."""
     builder, traced = _Builder(), jax.make_jaxpr(function)(*types)
