@@ -139,4 +139,6 @@ def test_gradient_to_one_channel_through_a_large_filter():
     options = {"strides": 3, "dilations": 3, "paddings": (29, 55, 29, 55)}
     options |= {"data_format": "NHWC", "filter_format": "HWIO"}
     want = ops.conv2d_grad(*tensors, **options, implementation="xla")
-    assert_close(ops.conv2d_grad(*tensors, **options).input_grad, want.input_grad)
+    with kernels_run() as ran:
+        assert_close(ops.conv2d_grad(*tensors, **options).input_grad, want.input_grad)
+    assert "halide.by_group.backward_data" in ran

@@ -208,9 +208,17 @@ def _reorder(plan: Plan, src: Argument, dst: Argument) -> None:
         "dnnl_reorder_primitive_desc_create",
         *(src.layout, engine, dst.layout, engine, attributes.handle),
     )
-    has_gaps = not all(each.tensor.in_memory_order().is_dense for each in (src, dst))
-    if has_gaps and "matmul_copy" in api.implementation(descriptor):
-        raise Decline("oneDNN's transposing copy ignores the gaps in a strided tensor")
+    gapped = [each.tensor for each in (src, dst) if not each.tensor.in_memory_order().is_dense]
+    if gapped and "matmul_copy" in api.implementation(descriptor):
+        # This transposing code takes its tensors to be dense, so the gaps get a copy of their own.
+        staged = plan.scratch_like(gapped[0])
+        layout = api.describe(staged)
+        plan.require(
+            not any(api.same_layout(layout, each.layout) for each in (src, dst)),
+            "oneDNN's copy ignores the gaps in a strided tensor",
+        )
+        _reorder(plan, src, Argument(staged, True, layout))
+        return _reorder(plan, Argument(staged, False, layout), dst)
     arguments = [
         Argument(src.tensor, False, src.layout, roles["from"]),
         Argument(dst.tensor, True, dst.layout, roles["to"]),
