@@ -11,10 +11,10 @@ from jax_bridge.demo.layers import (
     EPSILON,
     Activation,
     BatchNorm,
-    Conv,
     GroupNorm,
     Norm,
     StepwiseLayers,
+    Tail,
     affine,
 )
 from jax_bridge.demo.plain import PlainLayers
@@ -31,13 +31,7 @@ class FusedNorm:
     shape: tuple[int, int, int, int]
 
     def forward(self, layers: StepwiseLayers[Any], x: Any, residual: Any = None) -> Any:
-        if isinstance(layers, KernelLayers):
-            return layers.fused_norm(x, self.norm, self.activation, residual)
-        if isinstance(self.norm, GroupNorm):
-            x = layers.group_norm(x, self.norm)
-        else:
-            x = layers.batch_norm(x, self.norm)
-        return layers.activate(x if residual is None else layers.add(x, residual), self.activation)
+        return layers.run_tail(x, Tail(self.norm, self.activation, residual))
 
 
 FUSED_NORMS = (
@@ -49,21 +43,10 @@ FUSED_NORMS = (
 class KernelLayers(PlainLayers):
     """Plain JAX, except that each norm which takes statistics is one of jax-bridge's kernels."""
 
-    def unit(
-        self,
-        x: Array,
-        conv: Conv,
-        norm: Norm | None = None,
-        activation: Activation | None = None,
-        residual: Array | None = None,
-    ) -> Array:
+    def run_tail(self, x: Array, tail: Tail[Array]) -> Array:
+        norm, activation = tail.norm, tail.activation
         if norm is None or (isinstance(norm, BatchNorm) and not self.training):
-            return super().unit(x, conv, norm, activation, residual)
-        return self.fused_norm(self.conv(x, conv), norm, activation, residual)
-
-    def fused_norm(
-        self, x: Array, norm: Norm, activation: Activation | None, residual: Array | None
-    ) -> Array:
+            return super().run_tail(x, tail)
         scale, bias = affine(self.weights, norm.name)
         op: Any = ops.batch_norm
         if isinstance(norm, GroupNorm):
@@ -72,7 +55,7 @@ class KernelLayers(PlainLayers):
             x,
             scale=scale,
             bias=bias,
-            residual=residual,
+            residual=tail.residual,
             epsilon=EPSILON,
             data_format="NHWC",
             fuse_activation="swish" if activation == "silu" else activation or "",

@@ -5,11 +5,10 @@ from jax import Array, lax
 from jax_bridge import ops
 from jax_bridge.demo.layers import (
     EPSILON,
-    Activation,
     BatchNorm,
     Conv,
     Network,
-    Norm,
+    Tail,
     Weights,
     affine,
     statistics,
@@ -20,33 +19,26 @@ from jax_bridge.demo.plain import Model, PlainLayers
 class FusedLayers(PlainLayers):
     """Replaces the layers that a ResNet uses; any others stay plain JAX."""
 
-    def unit(
-        self,
-        x: Array,
-        conv: Conv,
-        norm: Norm | None = None,
-        activation: Activation | None = None,
-        residual: Array | None = None,
-    ) -> Array:
-        if conv.bias or not isinstance(norm, BatchNorm):
-            return super().unit(x, conv, norm, activation, residual)
+    def run_unit(self, x: Array, conv: Conv, tail: Tail[Array]) -> Array:
+        if conv.bias or not isinstance(tail.norm, BatchNorm):
+            return super().run_unit(x, conv, tail)
         kernel, _ = affine(self.weights, conv.name)
-        gain, offset = affine(self.weights, norm.name)
-        mean, variance = statistics(self.weights, norm)
+        gain, offset = affine(self.weights, tail.norm.name)
+        mean, variance = statistics(self.weights, tail.norm)
         # Scale and bias depend on the weights alone, so `freeze` computes them once.
         scale = gain * lax.rsqrt(variance + EPSILON)
         return ops.conv2d(
             x,
             kernel,
             bias=offset - mean * scale,
-            residual=residual,
+            residual=tail.residual,
             scale=scale,
             strides=(conv.stride, conv.stride),
             paddings=(conv.padding, conv.padding),
             groups=conv.groups,
             data_format="NHWC",
             filter_format="HWIO",
-            fuse_activation=activation or "",
+            fuse_activation=tail.activation or "",
         )
 
     def max_pool(self, x: Array, size: int, stride: int, padding: int) -> Array:

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Generic, Literal, Protocol, TypeVar
 
 Tensor = TypeVar("Tensor")
 Activation = Literal["relu", "relu6", "silu"]
@@ -44,10 +44,18 @@ class GroupNorm:
 Norm = BatchNorm | GroupNorm
 
 
+@dataclass(frozen=True)
+class Tail(Generic[Tensor]):
+    """What follows a convolution: `activation(norm(y) + residual)`, without the absent steps."""
+
+    norm: Norm | None
+    activation: Activation | None
+    residual: Tensor | None
+
+
 class Layers(Protocol[Tensor]):
     """What a network may do to a tensor. A backend holds the weights and chooses the layout."""
 
-    @abstractmethod
     def unit(
         self,
         x: Tensor,
@@ -57,6 +65,10 @@ class Layers(Protocol[Tensor]):
         residual: Tensor | None = None,
     ) -> Tensor:
         """Computes `activation(norm(conv(x)) + residual)`, leaving out the absent steps."""
+        return self.run_unit(x, conv, Tail(norm, activation, residual))
+
+    @abstractmethod
+    def run_unit(self, x: Tensor, conv: Conv, tail: Tail[Tensor]) -> Tensor: ...
 
     @abstractmethod
     def conv_transpose(self, x: Tensor, name: str, channels: int, stride: int) -> Tensor:
@@ -80,22 +92,17 @@ class Layers(Protocol[Tensor]):
 class StepwiseLayers(Layers[Tensor]):
     """A backend that runs a unit one step at a time and leaves any fusion to its framework."""
 
-    def unit(
-        self,
-        x: Tensor,
-        conv: Conv,
-        norm: Norm | None = None,
-        activation: Activation | None = None,
-        residual: Tensor | None = None,
-    ) -> Tensor:
-        x = self.conv(x, conv)
-        if isinstance(norm, BatchNorm):
-            x = self.batch_norm(x, norm)
-        elif isinstance(norm, GroupNorm):
-            x = self.group_norm(x, norm)
-        if residual is not None:
-            x = self.add(x, residual)
-        return self.activate(x, activation) if activation else x
+    def run_unit(self, x: Tensor, conv: Conv, tail: Tail[Tensor]) -> Tensor:
+        return self.run_tail(self.conv(x, conv), tail)
+
+    def run_tail(self, x: Tensor, tail: Tail[Tensor]) -> Tensor:
+        if isinstance(tail.norm, BatchNorm):
+            x = self.batch_norm(x, tail.norm)
+        elif isinstance(tail.norm, GroupNorm):
+            x = self.group_norm(x, tail.norm)
+        if tail.residual is not None:
+            x = self.add(x, tail.residual)
+        return self.activate(x, tail.activation) if tail.activation else x
 
     @abstractmethod
     def conv(self, x: Tensor, conv: Conv) -> Tensor: ...

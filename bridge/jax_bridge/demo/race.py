@@ -1,4 +1,4 @@
-"""Times a seeded ResNet-18 in stock JAX and through jax-bridge."""
+"""Times a seeded ResNet-18 in stock JAX and through `freeze`. Both run the same plain model."""
 
 import statistics
 import time
@@ -17,14 +17,11 @@ _ROUNDS = 15
 
 def main(batches: Sequence[int] = (1, 8)) -> None:
     """Prints both times, the speed-up and the largest difference between the logits."""
-    # Imported here so that the plain networks can be used without the ops.
-    from jax_bridge.demo import fused
-
     size = RESNET18.image_size
     print(f"ResNet-18, {size}x{size}, float32, seeded weights, on {jax.default_backend()}")
     weights = seeded.weights(RESNET18)
     stock = partial(jax.jit(plain.model(RESNET18)), weights)
-    bridged = jax_bridge.freeze(fused.model(RESNET18), weights)
+    bridged = jax_bridge.freeze(plain.model(RESNET18), weights)
 
     print("batch   stock JAX   jax-bridge   speed-up   largest difference")
     for batch in batches:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from jax_bridge.demo.layers import Activation, Conv, Layers, Network, Norm
+from jax_bridge.demo.layers import Conv, Layers, Network, Tail
 
 Role = Literal["filter", "transposed_filter", "matrix", "scale", "residual_scale", "bias"]
 
@@ -28,20 +28,13 @@ class Survey(Layers[Shape]):
     parameters: dict[str, Parameter] = field(default_factory=dict)
     flops: int = 0
 
-    def unit(
-        self,
-        x: Shape,
-        conv: Conv,
-        norm: Norm | None = None,
-        activation: Activation | None = None,
-        residual: Shape | None = None,
-    ) -> Shape:
+    def run_unit(self, x: Shape, conv: Conv, tail: Tail[Shape]) -> Shape:
         size = _windows(x.size, conv.size, conv.stride, conv.padding)
         shape = (conv.size, conv.size, x.channels // conv.groups, conv.channels)
         self._layer(conv.name, Parameter("filter", shape), uses=size**2, bias=conv.bias)
-        if norm:
-            role: Role = "scale" if residual is None else "residual_scale"
-            self._layer(norm.name, Parameter(role, (conv.channels,)), uses=0)
+        if tail.norm:
+            role: Role = "scale" if tail.residual is None else "residual_scale"
+            self._layer(tail.norm.name, Parameter(role, (conv.channels,)), uses=0)
         return Shape(size, conv.channels)
 
     def conv_transpose(self, x: Shape, name: str, channels: int, stride: int) -> Shape:
