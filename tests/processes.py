@@ -19,14 +19,19 @@ def start(*arguments, cwd=ROOT, **environment):
     )
 
 
-def finish(process):
-    """What a process printed. It must succeed."""
+def outcome(process, status=0):
+    """What a process printed, and its errors. It must end with `status`."""
     try:
         out, errors = process.communicate(timeout=900)
     finally:
         process.kill()
-    assert process.returncode == 0, out + errors
-    return out
+    assert process.returncode == status, out + errors
+    return out, errors
+
+
+def finish(process):
+    """What a process printed. It must succeed."""
+    return outcome(process)[0]
 
 
 def python(*arguments, **options):

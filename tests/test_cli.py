@@ -1,9 +1,5 @@
 """The `jax-bridge` command, and ops that a user adds in YAML."""
 
-import os
-import subprocess
-import sys
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,6 +7,7 @@ import pytest
 
 import jax_bridge
 
+from .processes import outcome, start
 from .support import assert_close, kernels_run, normal
 
 SPECS = """\
@@ -46,13 +43,9 @@ def specs(tmp_path):
 
 
 def command(*words, cwd=None, status=0):
-    done = subprocess.run(
-        [sys.executable, "-m", "jax_bridge", *map(str, words)],
-        capture_output=True, text=True, cwd=cwd, env=os.environ, check=False,
-    )  # fmt: skip
-    assert done.returncode == status, done.stdout + done.stderr
-    assert "Traceback" not in done.stderr
-    return done.stdout + done.stderr
+    out, errors = outcome(start("-m", "jax_bridge", *words, cwd=cwd), status)
+    assert "Traceback" not in errors
+    return out + errors
 
 
 @pytest.mark.quick

@@ -5,8 +5,6 @@ A page's `python` blocks run top to bottom in a fresh folder. A `yaml` block who
 """
 
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -15,7 +13,8 @@ from jax_bridge import generator, manual, spec
 from jax_bridge.cli import check
 from jax_bridge.spec.entry import KEYS
 
-ROOT = Path(__file__).parents[1]
+from .processes import ROOT, python
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -40,8 +39,7 @@ def test_samples_run(page, tmp_path):
     save_specs(page, tmp_path)
     script = tmp_path / "page.py"  # its line numbers are the page's
     script.write_text("".join(blocks(page, "python")))
-    done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    python(script, cwd=tmp_path)
 
 
 def test_the_tutorial_passes_check(tmp_path, capsys):

@@ -1,9 +1,6 @@
 """8-bit products: exact sums at the ends of the range, on CPUs with and without VNNI."""
 
 import itertools
-import os
-import subprocess
-import sys
 
 import jax
 import numpy as np
@@ -12,6 +9,7 @@ import pytest
 from jax_bridge import ops
 
 from .oracles import ORACLES
+from .processes import python
 from .support import assert_close, float64, kernels_run, normal
 
 ONE = np.float32(1)
@@ -77,11 +75,7 @@ def test_a_sum_past_float32_is_rounded_once():
 
 @pytest.mark.parametrize("isa", ["AVX2", "AVX512_CORE"])
 def test_before_vnni(isa):
-    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "test_sums_are_exact"]
-    done = subprocess.run(
-        command, env=os.environ | {"ONEDNN_MAX_CPU_ISA": isa}, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout[-3000:]
+    python("-m", "pytest", "-q", __file__, "-k", "test_sums_are_exact", ONEDNN_MAX_CPU_ISA=isa)
 
 
 def test_quantize_rounds_to_even_and_saturates():
