@@ -1,8 +1,10 @@
 """`python -m scripts.build [MODULE...]` rebuilds whatever has changed."""
 
 import argparse
+import sys
 
 from . import LIBRARY, WORK, executor, onednn, pipelines
+from .tools import BuildError
 
 
 def main() -> None:
@@ -12,8 +14,11 @@ def main() -> None:
     options = parser.parse_args()
     for folder in (LIBRARY, WORK):
         folder.mkdir(parents=True, exist_ok=True)
-    executor.build(onednn.provide())
-    pipelines.build(options.modules, options.target)
+    try:
+        executor.build(onednn.provide())
+        pipelines.build(options.modules, options.target)
+    except BuildError as error:  # a traceback would bury the mend in pip's output
+        sys.exit(f"error: {error}")
 
 
 if __name__ == "__main__":

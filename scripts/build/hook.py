@@ -18,12 +18,13 @@ class NativeHook(BuildHookInterface):
         if os.environ.get("JAX_BRIDGE_NATIVE", str(int(supported))) == "0":
             return
         if sys.version_info >= (3, 14):
-            raise RuntimeError(
+            sys.exit(
                 "Halide, which compiles jax-bridge's kernels, has no wheel for this Python. Build "
                 "with an older one (`python3.13 -m pip wheel --no-deps .`): that wheel installs "
                 "on every Python. Or set JAX_BRIDGE_NATIVE=0 to do without the CPU kernels."
             )
-        subprocess.run([sys.executable, "-m", "scripts.build"], cwd=self.root, check=True)
+        if status := subprocess.call([sys.executable, "-m", "scripts.build"], cwd=self.root):
+            sys.exit(status)
         build_data["artifacts"].append("/kernels/lib/")
         build_data["pure_python"] = False
         build_data["tag"] = f"py3-none-{sysconfig.get_platform().replace('-', '_')}"

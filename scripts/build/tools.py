@@ -11,18 +11,22 @@ from pathlib import Path
 from . import WORK
 
 
+class BuildError(Exception):
+    """The build cannot go on. The message says what to do."""
+
+
 def run(*command: str | Path) -> str:
     """Runs a command and returns what it printed."""
     words = [str(word) for word in command]
     try:
         done = subprocess.run(words, capture_output=True, text=True, check=False)
     except FileNotFoundError:
-        raise RuntimeError(
+        raise BuildError(
             f"building jax-bridge needs `{words[0]}`, which is not on PATH. Install it, or set "
             "JAX_BRIDGE_NATIVE=0 to build without the CPU kernels."
         ) from None
     if done.returncode:
-        raise RuntimeError(f"{shlex.join(words)} failed:\n{done.stderr}")
+        raise BuildError(f"{shlex.join(words)} failed:\n{done.stderr}")
     return done.stdout
 
 
