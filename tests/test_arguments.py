@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jax_bridge import Uninitialized, ops, to_layout
+from jax_bridge import Uninitialized, explain, export, ops, to_layout
 
 from .support import assert_close, kernels_run, normal
 
@@ -108,6 +108,17 @@ def test_mistake_is_named_while_tracing(kind, message, call):
 def test_named_implementation_that_cannot_serve_gives_its_reason():
     with pytest.raises(NotImplementedError, match="loses NaN"):
         ops.pool2d(X, kernel_size=2, implementation="onednn")
+
+
+@pytest.mark.parametrize("name", ["silu", "hard_swish"])
+def test_an_activation_goes_by_its_name_in_jax_too(name):
+    assert_close(ops.conv2d(X, W, fuse_activation=name), getattr(jax.nn, name)(ops.conv2d(X, W)))
+
+
+@pytest.mark.parametrize("function", [explain, export])
+def test_a_result_in_place_of_a_function(function):
+    with pytest.raises(TypeError, match=f"{function.__name__} takes a function and its arguments"):
+        function(X)
 
 
 def test_to_layout():

@@ -73,6 +73,22 @@ def test_check_runs_samples_and_catches_a_kernel_that_differs(specs):
     assert "mine.yaml:3: unknown key 'optinal'" in command("check", specs, status=1)
 
 
+@pytest.mark.parametrize(
+    ("eltwise", "verdict", "status"),
+    [
+        ("swish, alpha : 2", "`eltwise` matches the reference", 0),
+        ("swish, alpha : 1", "`eltwise` differs from the reference", 1),
+        ("swsh", "no pipeline applies swsh", 0),
+    ],
+)
+def test_check_holds_a_fused_activation_to_its_reference(specs, eltwise, verdict, status):
+    specs.write_text(
+        "- op : steep\n  args : Tensor x\n  reference : x * jax.nn.sigmoid(2 * x)\n"
+        f"  eltwise : {{algorithm : {eltwise}}}\n"
+    )
+    assert verdict in command("check", specs, status=status)
+
+
 def test_generate_writes_a_module_that_imports_and_notices_when_it_is_stale(specs):
     words = "generate", "mine.yaml", "--output", "my_ops.py"
     command(*words, cwd=specs.parent)

@@ -50,6 +50,26 @@ MISTAKES = {
         5,
         "no kernel named 'onednn.nothing'",
     ),
+    "misspelt kernel": (
+        "* x\n",
+        "* x\n  kernel : {cpu : {func : halide.pool.foward, param : x}}\n",
+        5,
+        "did you mean 'halide.pool.forward'?",
+    ),
+    "missing kernel argument": (
+        "* x\n",
+        "* x\n  kernel : {cpu : {func : halide.pool.forward, param : 'src=x, dst=out'}}\n",
+        5,
+        "'window'; it takes src, dst, window, pooling_type, exclusive",
+    ),
+    "kernel without output": (
+        "* x\n",
+        "* x\n  kernel : {cpu : {func : onednn.eltwise_forward, param : src=x}}\n",
+        5,
+        "passes no output for the kernel to write; add out",
+    ),
+    "no result": ("gain * x", "|\n    y = gain * x", 4, "end it with a line that is the result"),
+    "joined lines": ("gain * x", "\n    y = x\n    y * 2", 5, "unless the value starts with `|`"),
 }
 
 seeded = settings(max_examples=300, derandomize=True, database=None, deadline=None)
@@ -95,6 +115,7 @@ def test_another_encoding(tmp_path):
         ("str(x.dtype)", 4, "must return out, got 'float32'"),
         ("x, x", 4, "must return out"),
         ("x\n  let :\n    half : gian / 2", 6, "NameError: name 'gian' is not defined"),
+        ("x\n  expect :\n    x : {shape : (2)}", 6, "write one axis as (N,)"),
     ],
 )
 def test_a_reference_that_raises(addition, line, cause, tmp_path):

@@ -43,13 +43,17 @@ if importlib.util.find_spec("jax"):
     importlib.import_module(".kernels.runtime.xla", __name__).register()
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> Any:
     if name == "ops":
         return importlib.import_module(".ops", __name__)
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     globals()[name] = getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)
     return globals()[name]
+
+
+if not TYPE_CHECKING:  # a type checker would take any misspelt name for one of these
+    __getattr__ = _load
 
 
 def __dir__() -> list[str]:

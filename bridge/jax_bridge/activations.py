@@ -25,6 +25,8 @@ ELEMENTWISE = frozenset(
 )
 #: Primitives that run one inner program on their operands, one for one.
 CALLS = frozenset({"jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2"})
+#: `jax.nn`'s names for the ops that Paddle calls otherwise.
+_JAX_NAMES = {"silu": "swish", "hard_silu": "hardswish", "hard_swish": "hardswish"}
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ def bind(op: Op, attributes: tuple[tuple[str, Any], ...] = ()) -> Fused:
 def named(name: str, library: Library, alpha: float | None, beta: float | None) -> Fused:
     """The activation that `fuse_activation`, `fuse_alpha` and `fuse_beta` ask for."""
     known = {**Library.known(), **library}
+    name = name if name in known else _JAX_NAMES.get(name, name)
     if name not in known or not is_activation(known[name]):
         choices = [each for each, op in known.items() if is_activation(op)]
         raise ValueError(

@@ -112,9 +112,11 @@ def tensors(op: Op, given: Mapping[str, Any], values: Mapping[str, Any], layout:
     scope = op.scope(shapes, values)
     for each in expectations:
         if each.shape:
-            want = converted(
-                each.tensor, expressions.evaluate(each.shape, scope), CHANNELS_FIRST, layout
-            )
+            sizes = expressions.evaluate(each.shape, scope)
+            if not isinstance(sizes, tuple | list):
+                message = f"`shape` must give a tuple, got {sizes!r}; write one axis as (N,)"
+                raise SpecError(each.shape.where, message)
+            want = converted(each.tensor, sizes, CHANNELS_FIRST, layout)
             shape(each.tensor, given[each.tensor].shape, want.shape)
 
 

@@ -19,6 +19,8 @@ def export(
     >>> blob = export(freeze(model, weights), images).serialize()
     >>> jax.export.deserialize(blob).call(images)
     """
+    if not callable(fn):
+        raise TypeError(f"export takes a function and its arguments, got {type(fn).__name__}")
     allowed = [jax.export.DisabledSafetyCheck.custom_call(TARGET)]
     jitted = fn if isinstance(fn, jax.stages.Wrapped) else jax.jit(fn)
     return jax.export.export(jitted, platforms=platforms, disabled_checks=allowed)(*args, **kwargs)

@@ -34,8 +34,8 @@ assert ops.batch_norm(y).out.shape == (1, 16, 8, 8)
 the reason if that cannot serve the call. |
 | `data_format`, `out_format`, `channels` | See [layouts](layouts.md). |
 | `out_dtype` | See [data types](data-types.md). |
-| `fuse_activation` | The name of any elementwise op of one tensor. `fuse_alpha` and `fuse_beta` \
-set that op's first and second attribute. |
+| `fuse_activation` | The name of any elementwise op of one tensor, or `jax.nn`'s `silu` or \
+`hard_swish`. `fuse_alpha` and `fuse_beta` set that op's first and second attribute. |
 
 All ops work under `jit`, `vmap`, `jvp` and `grad`. A backward op, such as `conv2d_grad`, is what
 `grad` runs, and can be called directly. See also [Kernel or XLA](kernel-or-xla.md).

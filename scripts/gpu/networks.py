@@ -44,7 +44,7 @@ class KernelLayers(PlainLayers):
     """Plain JAX, except that each norm which takes statistics is one of jax-bridge's kernels."""
 
     def run_tail(self, x: Array, tail: Tail[Array]) -> Array:
-        norm, activation = tail.norm, tail.activation
+        norm = tail.norm
         if norm is None or (isinstance(norm, BatchNorm) and not self.training):
             return super().run_tail(x, tail)
         scale, bias = affine(self.weights, norm.name)
@@ -58,6 +58,6 @@ class KernelLayers(PlainLayers):
             residual=tail.residual,
             epsilon=EPSILON,
             data_format="NHWC",
-            fuse_activation="swish" if activation == "silu" else activation or "",
+            fuse_activation=tail.activation or "",
             implementation="gpu",
         ).out

@@ -8,7 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .. import loading, samples, spec
+from .. import activations, loading, ops, samples, spec
+from ..explanation import explain
+from ..op import Library
 
 #: Relative L2 distance between two float32 results, each within 1e-5 of the truth, with room
 #: for a gradient's growth. Narrower types get a multiple of their own precision.
@@ -27,6 +29,10 @@ def run_samples(path: str) -> int:
             for passed, verdict in _verdicts(each, op, tensors):
                 print(f"{each.name}, sample {index + 1}: {verdict}")
                 failures += not passed
+        if each.eltwise and activations.is_activation(Library.known()[each.name]):
+            passed, verdict = _fused_verdict(each, getattr(module, each.name))
+            print(f"{each.name}, fused: {verdict}")
+            failures += not passed
     print(f"{len(specs)} ops, {failures} failures")
     return int(failures > 0)
 
@@ -45,27 +51,48 @@ def _verdicts(each: spec.Spec, op: Callable[..., Any], tensors: Any) -> Iterator
     try:
         expected = results("xla")
     except (TypeError, ValueError) as error:
-        yield (
-            False,
-            f"FAILED: {error}"
-            if isinstance(error, spec.SpecError)
-            else f"FAILED: {each.where}: {error}",
-        )
+        where = "" if isinstance(error, spec.SpecError) else f"{each.where}: "
+        yield False, f"FAILED: {where}{error}"
         return
     yield True, "the reference runs"
     for kernel in dict.fromkeys(kernel.name for kernel in each.kernels if kernel.platform == "cpu"):
         try:
             worst = max(map(_excess, results(kernel), expected))
         except NotImplementedError as refusal:
-            yield True, f"declined, {str(refusal).partition('cannot serve this call: ')[2]}"
+            yield True, _declined(refusal)
+        except spec.SpecError as error:
+            yield False, f"FAILED: {error}"
         else:
-            passed = worst <= 1
-            yield (
-                passed,
-                f"{kernel} matches the reference"
-                if passed
-                else f"FAILED: {kernel} differs from the reference",
-            )
+            yield _verdict(kernel, worst)
+
+
+def _fused_verdict(each: spec.Spec, op: Callable[..., Any]) -> tuple[bool, str]:
+    """Kernels apply `eltwise` and never see the reference, so the two must be one function."""
+    x = np.linspace(-8, 8, 1024, dtype=np.float32).reshape(1, 1, 1, -1)
+
+    def fused(x: Any) -> jax.Array:
+        identity = np.ones((1, 1, 1, 1), np.float32)
+        return ops.conv2d(x, identity, fuse_activation=each.name, implementation="onednn")
+
+    try:
+        (row,) = explain(fused, x).rows
+        if row.reason:
+            return True, f"declined, {row.reason}"
+        return _verdict("`eltwise`", _excess(fused(x), op(x, implementation="xla")))
+    except NotImplementedError as refusal:
+        return True, _declined(refusal)
+    except (TypeError, ValueError) as error:
+        return False, f"FAILED: {each.where}: {error}"
+
+
+def _verdict(subject: str, excess: float) -> tuple[bool, str]:
+    if excess <= 1:
+        return True, f"{subject} matches the reference"
+    return False, f"FAILED: {subject} differs from the reference"
+
+
+def _declined(refusal: NotImplementedError) -> str:
+    return f"declined, {str(refusal).rpartition('cannot serve this call: ')[2]}"
 
 
 def _excess(got: jax.Array, want: jax.Array) -> float:

@@ -17,15 +17,8 @@ KEYS = (
 
 #: Names that wrappers and the scope of expressions give another meaning.
 _RESERVED = (
-    "implementation",
-    "out_format",
-    "post_ops",
-    "eltwise",
-    "jax",
-    "jnp",
-    "lax",
-    "reference",
-)
+    "implementation", "out_format", "post_ops", "eltwise", "jax", "jnp", "lax", "reference",
+)  # fmt: skip
 _DEFAULT_FORMATS = {(3,): "NCL", (5,): "NCDHW"}
 _ACTIVATION_ATTRIBUTES = ("fuse_alpha", "fuse_beta")
 
@@ -108,7 +101,7 @@ def parse(entry: Node, forward: Spec | None) -> Spec:
         expectations=section("expect", lambda node: sections.expectations(node, tensors)),
         checks=section("checks", sections.checks),
         let=section("let", sections.definitions),
-        reference=fields["reference"].code(statements=True) if "reference" in fields else None,
+        reference=sections.reference(fields["reference"]) if "reference" in fields else None,
         derived=derived,
         eltwise=sections.eltwise(fields["eltwise"]) if "eltwise" in fields else None,
         batch=names("batch", [*tensors, *outputs], "tensor or output"),

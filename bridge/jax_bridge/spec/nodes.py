@@ -93,6 +93,9 @@ class Node:
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             line = where.line + min(getattr(error, "lineno", 1) or 1, text.count("\n") + 1) - 1
             cause = getattr(error, "msg", error)
+            spans_lines = self.yaml.end_mark.line > self.yaml.start_mark.line
+            if statements and spans_lines and getattr(self.yaml, "style", None) != "|":
+                cause = f"{cause}; YAML joins these lines unless the value starts with `|`"
             raise SpecError(
                 Location(self.file, line), f"`{self.key}` is not Python: {cause}"
             ) from None

@@ -33,6 +33,15 @@ def required(node: Node, fields: Mapping[str, Node], key: str) -> Node:
     return fields[key]
 
 
+def reference(node: Node) -> Code:
+    """`reference`: an expression, or a body that ends with its result."""
+    code = node.code(statements=True)
+    last = ast.parse(code.text).body[-1]
+    if isinstance(last, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.FunctionDef):
+        raise node.error("`reference` gives no result; end it with a line that is the result")
+    return code
+
+
 def kernels(node: Node) -> Iterator[Kernel]:
     """`kernel`: per platform, a list of `func`, `param`, `when` and `prefer`."""
     for platform, entries in node.fields(PLATFORMS).items():
