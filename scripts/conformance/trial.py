@@ -12,6 +12,7 @@ import numpy as np
 from jax_bridge.kernels.runtime import cache
 
 from jax_bridge import dispatch
+from jax_bridge.accuracy import distance
 
 from . import offers, problems
 from .oracle import Arrays
@@ -68,18 +69,6 @@ def judge(shape: Shape, store: Path | None = None, layouts: Sequence[str] = LAYO
     verdict.kernels = sorted({entry.kernel for entry in ran})
     verdict.threads = sorted({entry.threads for entry in ran})
     return verdict
-
-
-def distance(got: np.ndarray, want: np.ndarray) -> float:
-    """The relative L2 error, or infinity if shapes, NaNs or infinities disagree."""
-    if got.shape != want.shape:
-        return np.inf
-    if not (finite := np.isfinite(want)).all():
-        if not np.array_equal(got[~finite], want[~finite], equal_nan=True):
-            return np.inf
-        got, want = got[finite], want[finite]
-    error = np.linalg.norm(got - want) / max(np.linalg.norm(want), np.finfo(np.float32).tiny)
-    return float(np.nan_to_num(error, nan=np.inf, posinf=np.inf))
 
 
 def _answers(problem: Problem, shape: Shape, store: Path | None) -> Arrays:

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jax_bridge import gpu_dispatch, ops, samples
+from jax_bridge.accuracy import distance
 from jax_bridge.op import BUILTIN
 
 #: A row's name, and what runs it: that returns whether it passed, and what to print.
@@ -38,7 +39,7 @@ def error(got: Any, want: Any) -> float:
         np.concatenate([[0.0], *(np.asarray(x, float).ravel() for x in jax.tree.leaves(tree))])
         for tree in (got, want)
     )
-    return float(np.linalg.norm(have - expected) / (np.linalg.norm(expected) + 1e-30))
+    return distance(have, expected)
 
 
 def _is_quantized(name: str) -> bool:

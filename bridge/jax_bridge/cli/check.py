@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .. import activations, loading, ops, samples, spec
+from ..accuracy import distance
 from ..explanation import explain
 from ..op import Library
 
@@ -99,11 +100,4 @@ def _excess(got: jax.Array, want: jax.Array) -> float:
     """The distance between two results, as a share of what is allowed."""
     floating = jnp.issubdtype(want.dtype, jnp.floating)
     tolerance = max(_TOLERANCE, 4 * float(jnp.finfo(want.dtype).eps)) if floating else _TOLERANCE
-    have, truth = np.asarray(got, float), np.asarray(want, float)
-    finite = np.isfinite(truth)
-    if not np.array_equal(have[~finite], truth[~finite], equal_nan=True):
-        return np.inf
-    distance = np.linalg.norm(have[finite] - truth[finite]) / (
-        np.linalg.norm(truth[finite]) + 1e-30
-    )
-    return float(np.nan_to_num(distance / tolerance, nan=np.inf))
+    return distance(got, want) / tolerance
