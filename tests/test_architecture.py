@@ -1,8 +1,9 @@
-"""Imports point one way."""
+"""Imports point one way, and the C++ knows no op."""
 
 import ast
 import graphlib
 import importlib.util
+import re
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,10 @@ import pytest
 ROOT = Path(__file__).parents[1]
 FOLDERS = {"jax_bridge": ROOT / "bridge/jax_bridge", "jax_bridge.kernels": ROOT / "kernels"}
 FAMILIES = [f"jax_bridge.kernels.{name}" for name in ("halide", "onednn", "pipelines")]
+UNDER_THE_OPS = ("ops", "wrapper", "derivatives", "primitive", "dispatch", "call", "op", "layout")
+ABOVE_THE_OPS = [
+    f"jax_bridge.{name}" for name in ("rewrite", "freezing", "explanation", "cli", "demo")
+]
 MODULES = {
     ".".join([package, *path.relative_to(folder).with_suffix("").parts]).removesuffix(
         ".__init__"
@@ -50,14 +55,16 @@ def test_no_import_cycle():
 @pytest.mark.parametrize(
     ("importers", "forbidden", "allowed"),
     [
-        ("jax_bridge", ["flax", "equinox", "keras", "torch", "jax._src"], []),
+        ("jax_bridge", ["flax", "equinox", "keras", "torch", "jax._src", "scripts", "tests"], []),
         ("jax_bridge.spec", ["jax", "numpy", "jax_bridge"], ["jax_bridge.spec"]),
         ("jax_bridge.generator", ["jax", "numpy", "jax_bridge"], ["jax_bridge.spec"]),
         ("jax_bridge.kernels", ["jax_bridge"], ["jax_bridge.kernels"]),
         *(
             (f"jax_bridge.kernels.runtime.{name}", FAMILIES, [])
-            for name in ("native", "tensor", "records", "plan", "compiled")
+            for name in ("native", "tensor", "records", "arguments", "plan", "compiled")
         ),
+        *((f"jax_bridge.{name}", ABOVE_THE_OPS, []) for name in UNDER_THE_OPS),
+        ("jax_bridge.rewrite", ABOVE_THE_OPS, ["jax_bridge.rewrite"]),
         ("jax_bridge.kernels.halide", ["halide", "jax_bridge.kernels.pipelines"], []),
     ],
 )
@@ -79,3 +86,10 @@ def test_the_bridge_reaches_kernels_only_by_the_names_in_specs():
         if not within(module, "jax_bridge.kernels") and within(each, *FAMILIES)
     ]
     assert crossings == [("jax_bridge.cli.doctor", "jax_bridge.kernels.onednn.api")]  # its version
+
+
+def test_the_executor_names_no_op():
+    sources = sorted((ROOT / "kernels/executor").glob("*.[ch]*"))
+    words = r"conv(?:olution|\dd)|pool(?:ing|\dd)|_norm|normali|matmul|softmax|relu|winograd|lstm"
+    assert sources
+    assert not [(p.name, word) for p in sources for word in re.findall(words, p.read_text(), re.I)]
