@@ -42,6 +42,7 @@ MISTAKES = {
     "not runnable": ("gain * x", "|\n    y = x\n    break", 6, "`reference` is not Python"),
     "only a comment": ("gain * x", "|\n    # later", 4, "`reference` is empty"),
     "colon in text": ("  args", "  doc : Note: this\n  args", 2, "quote a value that contains"),
+    "pasted fence": ("- op", "```yaml\n- op", 1, "remove any Markdown fence"),
     "unknown anchor": ("gain * x", "*body", 4, "undefined alias"),
     "not an entry": (GOOD, "twice\n", 1, "takes `key : value` lines"),
     "no such kernel": (

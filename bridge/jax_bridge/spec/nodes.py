@@ -126,6 +126,8 @@ def entries(path: Path) -> list[Node]:
         cause = ", ".join(filter(None, (error.context, error.problem)))
         if "'\\t'" in cause:
             cause = "YAML allows no tabs here; use spaces"
+        elif "'`'" in cause:
+            cause += "; remove any Markdown fence, and quote a value that starts with '`'"
         elif "mapping values" in cause:
             cause += "; check the indentation, and quote a value that contains ': '"
         raise SpecError(Location(str(path), line), cause) from None
