@@ -170,9 +170,9 @@ def test_a_chain_of_channels_first_ops_converts_at_its_two_ends_only():
         for kind, op in instructions
         if op in ("custom-call", "fusion", "copy", "transpose")
     ]
-    assert [op for _, op in work].count("custom-call") == 6
+    assert [op for _, op in work].count("custom-call") == 8  # six ops, into channels last, and back
     outside = [kind for kind, op in work if op != "custom-call"]
-    assert len(outside) <= 3  # into channels last, the ReLU, and back
+    assert len(outside) <= 1  # the ReLU
     channels_first = [kind for kind, _ in work if kind.startswith("f32[2,32,12,10]{3,2,1,0}")]
     assert channels_first == [work[-1][0]]
 

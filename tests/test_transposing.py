@@ -1,5 +1,6 @@
 """The transposes that run on a kernel."""
 
+import functools
 import itertools
 
 import jax
@@ -7,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jax_bridge import accelerate, explain, ops
+from jax_bridge import accelerate, explain, export, ops
 from jax_bridge.transposing import transpose
 
-from .support import kernels_run
+from .support import assert_close, kernels_run
 
 
 def noise(shape, dtype="float32"):
@@ -53,7 +54,7 @@ def test_only_conversions_that_remain_run_on_the_kernel():
     def chain(x, filter):
         return ops.conv2d(jnp.sin(ops.conv2d(x, filter)), filter)
 
-    assert custom_calls(chain, x, filter) == 2
+    assert custom_calls(chain, x, filter) == 4
     assert custom_calls(accelerate(chain), x, filter) == 4
     assert [row.conversions for row in explain(chain, x, filter).rows] == [("input",), ("out",)]
 
@@ -62,3 +63,66 @@ def test_an_eager_call_converts_on_the_kernel():
     with kernels_run(conversions=True) as ran:
         ops.pool2d(noise((2, 32, 12, 12)), kernel_size=2).block_until_ready()
     assert ran.count("halide.transpose.forward") == 2
+
+
+def convolve(x, **options):
+    return ops.conv2d(x, noise((32, 32, 1, 1)) / 6, **options)
+
+
+def chain(x, **options):
+    return convolve(jax.nn.relu(convolve(x, **options)), **options)
+
+
+def by_tokens(x, **options):
+    tokens = convolve(x, **options).transpose(0, 2, 3, 1)
+    tokens = ops.layer_norm(tokens, begin_norm_axis=3, **options).out
+    return convolve(tokens.transpose(0, 3, 1, 2), **options)
+
+
+def with_gradient(x, **options):
+    y, pullback = jax.vjp(functools.partial(chain, **options), x)
+    return y, pullback(x + 1)
+
+
+def under_vmap(x, **options):
+    return jax.vmap(functools.partial(chain, **options))(x[:, None])
+
+
+def in_scan(x, **options):
+    return jax.lax.map(functools.partial(chain, **options), x[:, None])
+
+
+def in_nested_jits(x, **options):
+    layer = jax.jit(functools.partial(convolve, **options))
+    return layer(layer(x))
+
+
+def without_kernel(x, **options):
+    return ops.lrn(x, n=4, **options)
+
+
+@pytest.mark.parametrize(
+    ("fn", "conversions"),
+    [
+        (chain, 2),
+        (by_tokens, 2),
+        (with_gradient, 4),
+        (under_vmap, 2),
+        (in_scan, 4),
+        (in_nested_jits, 0),
+        (without_kernel, 0),
+    ],
+)
+def test_under_jit_the_ends_of_a_chain_convert_on_the_kernel(fn, conversions):
+    x = noise((2, 32, 12, 12))
+    with kernels_run(conversions=True) as ran:
+        got = jax.block_until_ready(jax.jit(fn)(x))
+    assert ran.count("halide.transpose.forward") == conversions
+    assert_close(got, jax.jit(functools.partial(fn, implementation="xla"))(x))
+
+
+def test_conversions_survive_export():
+    x = noise((2, 32, 12, 12))
+    for platforms in ("cpu",), ("cpu", "cuda"):
+        blob = export(chain, x, platforms=platforms).serialize()
+        assert_close(jax.export.deserialize(blob).call(x), chain(x))

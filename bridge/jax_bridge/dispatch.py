@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -22,6 +23,10 @@ from .spec import Code, Kernel, SpecError
 
 #: Stands in for a symbolic batch while choosing. The running call chooses again.
 _TYPICAL_BATCH = 8
+#: With fewer values in all its tensors, any call is done before a kernel has started.
+_LEAST_VALUES = 32
+#: A tensor's shape, and the shape in which a kernel sees it.
+_Viewed = tuple[tuple[int, ...], tuple[int, ...]]
 
 
 @dataclass(frozen=True)
@@ -57,16 +62,17 @@ def decide(call: Call, operands: Sequence[Any]) -> Decision:
 
 
 @functools.lru_cache(4096)
-def bare_call(kernel: str, src: tuple[int, ...], dst: tuple[int, ...], dtype: str) -> str | None:
+def bare_call(kernel: str, src: _Viewed, dst: _Viewed, dtype: str) -> str | None:
     """The text that runs a kernel from `src` to `dst` outside any op, unless it declines."""
     if xla.register():
         return None
     tensors = {
-        name: stored.Operand(name, shape, dtype) for name, shape in (("src", src), ("dst", dst))
+        name: stored.Operand(name, shape, dtype).reshape(view)
+        for name, (shape, view) in (("src", src), ("dst", dst))
     }
     text = stored.encode([(kernel, tensors)], tuple(tensors), {})
     try:
-        stored.plan(text, [(src, dtype), (dst, dtype)], 1, native.expected_threads())
+        stored.plan(text, [(src[0], dtype), (dst[0], dtype)], 1, native.expected_threads())
     except Decline:
         return None
     return text
@@ -84,6 +90,9 @@ def _decide(call: Call, types: tuple[_Type, ...]) -> Decision:
         return Decision(reasons=('implementation="xla"',))
     if any(0 in each.shape for each in types):
         return Decision(reasons=("a tensor is empty",))
+    values = sum(math.prod(each.shape) for each in types)
+    if call.implementation == "auto" and isinstance(values, int) and values < _LEAST_VALUES:
+        return Decision(reasons=("so few values are faster inline",))
     decision, unserved = _search(call, types)
     can_follow = jnp.issubdtype(types[len(call.operands)].dtype, jnp.floating)
     if not decision.launches and call.activation and can_follow and not call.op.spec.forward:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,17 +13,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from . import cudnn, gpu_dispatch
+from . import blocking, cudnn, gpu_dispatch
 from .call import Call
 from .kernels.runtime import native
 from .primitive import bind
-from .rewrite import accelerate, chunking, constants, emit, entry, flatten, passes
+from .rewrite import accelerate, chunking, constants, emit, entry, flatten, passes, pooling
 from .rewrite.arguments import Signature, Skeleton, Updates, is_array
+from .rewrite.graph import Value
 
 #: How many input signatures keep their compiled program.
 _MOST_PROGRAMS = 64
-#: A constant this small is written into the program, which spares an argument on each call.
-_EMBEDDED_BYTES = 16 << 10
+#: The smallest constants are written into a program, up to this size in all. Each spares an
+#: argument, which costs over a microsecond a call once the kernels have emptied the caches.
+_EMBEDDED_BYTES = 4 << 20
 
 
 def freeze(fn: Callable[..., Any], weights: Any) -> Callable[..., Any]:
@@ -46,6 +48,7 @@ def freeze(fn: Callable[..., Any], weights: Any) -> Callable[..., Any]:
 @dataclass(frozen=True)
 class _Program:
     run: Callable[..., list[jax.Array]]
+    run_now: Callable[..., list[jax.Array]]  # for inputs that are not being traced
     arguments: list[jax.Array]  # the constants that are not written into `run`
     constants: list[constants.Constant]
     skeleton: Skeleton
@@ -63,12 +66,23 @@ class Frozen:
             self._weights = [jnp.array(each, copy=True) for each in arrays]
         self._programs: OrderedDict[Any, _Program] = OrderedDict()
         self._lock = threading.RLock()
+        #: The programs of the simplest calls, by a key that is quick to make.
+        self._shortcuts: dict[Any, _Program] = {}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        leaves, structure = jax.tree_util.default_registry.flatten((args, kwargs))
+        key = _shortcut(leaves, structure)
+        if program := self._shortcuts.get(key):
+            outputs = program.run_now(program.arguments, leaves)
+            return program.skeleton.build(outputs)[0]
         signature, arrays = Signature.of((args, kwargs))
         try:
             program = self._program(signature, arrays)
-            result, stored = program.skeleton.build(program.run(program.arguments, arrays))
+            if key and not (program.updates.places or signature.shared) and signature.is_hashable():
+                self._shortcuts[key] = program
+            is_traced = any(isinstance(each, jax.core.Tracer) for each in arrays)
+            run = program.run if is_traced else program.run_now
+            result, stored = program.skeleton.build(run(program.arguments, arrays))
             program.updates.apply(signature, stored)
             return result
         finally:
@@ -77,13 +91,13 @@ class Frozen:
     def _program(self, signature: Signature, arrays: Sequence[Any]) -> _Program:
         if not signature.is_hashable():
             return self._compile(signature, arrays)
-        settings = jax.default_matmul_precision.value, jax.enable_x64.value
-        key = signature, tuple(map(jax.typeof, arrays)), settings
+        key = signature, tuple(map(jax.typeof, arrays)), _settings()
         with self._lock:
             if key not in self._programs:
                 self._programs[key] = self._compile(signature, arrays)
                 if len(self._programs) > _MOST_PROGRAMS:
                     self._programs.popitem(last=False)
+                    self._shortcuts.clear()
             self._programs.move_to_end(key)
             return self._programs[key]
 
@@ -116,7 +130,8 @@ class Frozen:
         constants.mark(nodes, {value: each.token for value, each in shared.items()})
         if jax.default_backend() == "cpu" and jax.device_count() == 1 and native.is_built():
             nodes = chunking.split_batches(nodes, graph.result.inputs, shared)
-        small = {v: np.asarray(a) for v, a in folded.items() if _is_small(a)}
+            pooling.sum_on_kernels(nodes)
+        small = _smallest(folded)
         large = {value: each.array for value, each in shared.items() if value not in small}
         fixed, places = graph.constants | small, (*large, *graph.inputs[count:])
 
@@ -124,9 +139,35 @@ class Frozen:
             values = fixed | dict(zip(places, (*weights, *inputs), strict=True))
             return emit.run_nodes(nodes, values, graph.result.inputs)
 
-        run.__name__ = self.__name__
-        outcome = found[0].skeleton, found[0].updates
-        return _Program(jax.jit(run), list(large.values()), list(shared.values()), *outcome)
+        def run_now(weights: Sequence[Any], inputs: Sequence[Any]) -> list[Any]:
+            return blocking.on_caller(run(weights, inputs))
+
+        run.__name__ = run_now.__name__ = self.__name__
+        held = list(large.values()), list(shared.values())
+        return _Program(jax.jit(run), jax.jit(run_now), *held, found[0].skeleton, found[0].updates)
+
+
+def _settings() -> tuple[Any, ...]:
+    return jax.default_matmul_precision.value, jax.enable_x64.value
+
+
+def _shortcut(leaves: Sequence[Any], structure: Any) -> Any:
+    """A key for a call on distinct, concrete arrays and nothing else; None for any other call."""
+    types = []
+    for leaf in leaves:
+        if type(leaf) is np.ndarray:
+            types.append((leaf.shape, leaf.dtype))
+        elif _is_device_array(type(leaf)):
+            types.append(leaf.aval)
+        else:
+            return None
+    is_distinct = len(leaves) == 1 or len(set(map(id, leaves))) == len(leaves)
+    return (structure, _settings(), *types) if is_distinct else None
+
+
+@functools.cache
+def _is_device_array(kind: type) -> bool:
+    return issubclass(kind, jax.Array) and not issubclass(kind, jax.core.Tracer)
 
 
 def _for_cudnn(program: Any, *arguments: Any) -> list[Any]:
@@ -144,9 +185,12 @@ def _for_cudnn(program: Any, *arguments: Any) -> list[Any]:
     return emit.run(graph, arguments)
 
 
-def _is_small(array: Any) -> bool:
-    return (
-        not jnp.issubdtype(array.dtype, jax.dtypes.extended)
-        and array.nbytes <= _EMBEDDED_BYTES
-        and not jax.typeof(array).weak_type
-    )
+def _smallest(arrays: Mapping[Value, Any]) -> dict[Value, np.ndarray]:
+    """The constants to write into a program."""
+    room, chosen = _EMBEDDED_BYTES, {}
+    for value, array in sorted(arrays.items(), key=lambda each: each[0].size):
+        is_plain = not jnp.issubdtype(array.dtype, jax.dtypes.extended)
+        if is_plain and not jax.typeof(array).weak_type and array.nbytes <= room:
+            chosen[value] = np.asarray(array)
+            room -= array.nbytes
+    return chosen

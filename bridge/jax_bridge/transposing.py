@@ -1,8 +1,11 @@
-"""A transpose that runs on a kernel where that is faster.
+"""Layout conversions that run on a kernel, which is several times faster than XLA's transpose.
 
-XLA cannot cancel it against another, so it serves only for conversions that are known to remain.
+XLA cannot cancel a kernel against another transpose, so only conversions that remain should take
+it. The rewriter knows which those are. A wrapper does not, so its conversions are chosen while
+lowering: each takes the kernel unless another precedes it, and gives it up if another follows.
 """
 
+import collections
 import functools
 import math
 from collections.abc import Sequence
@@ -13,28 +16,40 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.extend import core
+from jax.extend.mlir import ir
+from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import ad, batching, mlir, xla
 
-from . import dispatch, sharding
+from . import blocking, dispatch, sharding
 from .kernels.runtime.xla import custom_call
 
 _KERNEL = "halide.transpose.forward"
+#: The attribute, holding the permutation, of the reshape through which a conversion's users read
+#: it. Changing that reshape's operand changes the conversion for all of them.
+_MARK = "jax_bridge.conversion"
+#: A whole program and the body of a scan. XLA inlines other functions, and cancels across them.
+_ENDS = ("main", "closed_call", "eval_jaxpr")
+#: How many operations are searched for an earlier conversion.
+_REACH = 128
 
 transpose_p = core.Primitive("jax_bridge_transpose")
 transpose_p.def_impl(functools.partial(xla.apply_primitive, transpose_p))
-transpose_p.def_effectful_abstract_eval(lax.transpose_p.abstract_eval)
+transpose_p.def_effectful_abstract_eval(
+    lambda x, *, permutation, remains: lax.transpose_p.abstract_eval(x, permutation=permutation)
+)
 
 
-def transpose(x: jax.Array, permutation: Sequence[int]) -> jax.Array:
-    """`lax.transpose`."""
-    primitive = transpose_p if _launch(jax.typeof(x), permutation) else lax.transpose_p
-    return primitive.bind(x, permutation=tuple(permutation))  # type: ignore[no-any-return]
+def transpose(x: jax.Array, permutation: Sequence[int], remains: bool = True) -> jax.Array:
+    """`lax.transpose`. `remains` says that no other transpose can cancel it."""
+    if not _launch(jax.typeof(x), permutation):
+        return lax.transpose(x, permutation)
+    return transpose_p.bind(x, permutation=tuple(permutation), remains=remains)  # type: ignore[no-any-return]
 
 
-def _launch(aval: Any, permutation: Sequence[int]) -> tuple[str, tuple[int, int, int]] | None:
-    """The call, and the operand as a batch of matrices, if two runs of axes change places."""
+def _launch(aval: Any, permutation: Sequence[int]) -> str | None:
+    """The call on the operand as a batch of matrices, if two runs of axes change places."""
     is_plain = jnp.issubdtype(aval.dtype, jnp.floating) and not aval.weak_type
-    if not is_plain or not all(isinstance(size, int) for size in aval.shape):
+    if not is_plain or not all(isinstance(size, int) and size for size in aval.shape):
         return None
     order = [axis for axis in permutation if aval.shape[axis] != 1]
     before = sorted(order)
@@ -46,35 +61,64 @@ def _launch(aval: Any, permutation: Sequence[int]) -> tuple[str, tuple[int, int,
     if order != runs[0] + runs[2] + runs[1]:
         return None
     samples, rows, columns = (math.prod(aval.shape[axis] for axis in run) for run in runs)
-    shapes = (samples, rows, columns), (samples, columns, rows)
-    text = dispatch.bare_call(_KERNEL, *shapes, aval.dtype.name)
-    return (text, shapes[0]) if text else None
+    src = aval.shape, (samples, rows, columns)
+    dst = tuple(aval.shape[axis] for axis in permutation), (samples, columns, rows)
+    return dispatch.bare_call(_KERNEL, src, dst, aval.dtype.name)
 
 
-def _on_cpu(ctx: Any, value: Any, *, permutation: tuple[int, ...]) -> Any:
-    devices = getattr(ctx.module_context.axis_context, "num_devices", 1)
+def _lower(ctx: Any, value: Any, *, permutation: tuple[int, ...], remains: bool) -> Any:
+    module = ctx.module_context
+    on_xla = mlir.lower_fun(lambda x: [lax.transpose(x, permutation)])
+    text = _launch(ctx.avals_in[0], permutation)
+    mesh = sharding.mesh_of(ctx.avals_in, getattr(module.axis_context, "num_devices", 1))
+    if not text or mesh is not None or list(ctx.platforms or module.platforms) != ["cpu"]:
+        return on_xla(ctx, value)
+    on_kernel = mlir.lower_fun(lambda x: custom_call(text, [x], ctx.avals_out))
+    if remains:
+        return on_kernel(ctx, value)
+    if (name := blocking.function_name()) and not name.startswith(_ENDS):
+        return on_xla(ctx, value)
+    order = ir.DenseI64ArrayAttr.get(list(permutation))
+    moved = stablehlo.transpose(value, order) if _meets_another(value) else on_kernel(ctx, value)[0]
+    result = stablehlo.reshape(moved.type, moved)
+    result.owner.attributes[_MARK] = order
+    return [result]
 
-    def run(x: jax.Array) -> jax.Array:
-        launch = _launch(jax.typeof(x), permutation)
-        if not launch or sharding.mesh_of(ctx.avals_in, devices) is not None:
-            return lax.transpose(x, permutation)
-        text, (samples, rows, columns) = launch
-        matrices = x.reshape(samples, rows, columns)
-        swapped = jax.typeof(matrices).update(shape=(samples, columns, rows))
-        return custom_call(text, [matrices], [swapped])[0].reshape(ctx.avals_out[0].shape)
 
-    return mlir.lower_fun(run, multiple_results=False)(ctx, value)
+def _meets_another(value: Any) -> bool:
+    """Whether a transpose leads to `value`. Conversions that do are handed back to XLA."""
+    pending, seen, is_met = collections.deque([value]), set[Any](), False
+    while pending and len(seen) < _REACH:
+        value = pending.popleft()
+        if value in seen or isinstance(value.owner, ir.Block):
+            continue
+        seen.add(value)
+        operation = value.owner.operation
+        if _MARK in operation.attributes:
+            is_met = True
+            moved = operation.operands[0].owner.operation
+            with ir.InsertionPoint(operation):
+                order = operation.attributes[_MARK]
+                operation.operands[0] = stablehlo.transpose(moved.operands[0], order)
+            continue
+        is_met |= operation.name == "stablehlo.transpose"
+        # A kernel fixes its result's layout, but what the user transposed is searched further.
+        if is_met or operation.name != "stablehlo.custom_call":
+            pending += operation.operands
+    return is_met
 
 
-def _batch(operands: Sequence[Any], axes: Sequence[int], *, permutation: Sequence[int]) -> Any:
+def _batch(
+    operands: Sequence[Any], axes: Sequence[int], *, permutation: Sequence[int], remains: bool
+) -> Any:
     (x,), (mapped,) = operands, axes
-    return transpose(x, (mapped, *(axis + (axis >= mapped) for axis in permutation))), 0
+    return transpose(x, (mapped, *(axis + (axis >= mapped) for axis in permutation)), remains), 0
 
 
-mlir.register_lowering(transpose_p, mlir.lower_fun(lax.transpose, multiple_results=False))
-mlir.register_lowering(transpose_p, _on_cpu, platform="cpu")
+def _inverse(change: Any, _: Any, *, permutation: Sequence[int], remains: bool) -> list[jax.Array]:
+    return [transpose(change, np.argsort(permutation).tolist(), remains)]
+
+
+mlir.register_lowering(transpose_p, _lower, cacheable=False)
 batching.primitive_batchers[transpose_p] = _batch
-ad.deflinear2(
-    transpose_p,
-    lambda change, _, permutation: [transpose(change, np.argsort(permutation).tolist())],
-)
+ad.deflinear2(transpose_p, _inverse)

@@ -1,6 +1,5 @@
 """What generated wrappers are made of."""
 
-import contextvars
 import functools
 import inspect
 import math
@@ -15,6 +14,7 @@ import numpy as np
 
 from . import (
     activations,
+    blocking,
     checks,
     derivatives,  # noqa: F401  (registers the rules)
     expressions,
@@ -32,8 +32,8 @@ Ints: TypeAlias = int | Sequence[int] | Sequence[Sequence[int]]
 
 _TENSOR_TYPES = (jax.Array, np.ndarray, type(None), Uninitialized, numbers.Number, np.generic)
 _Wrapper = TypeVar("_Wrapper", bound=Callable[..., Any])
-#: Whether the op being traced is a whole program, so that none of its conversions can cancel.
-_is_eager = contextvars.ContextVar("is_eager", default=False)
+#: Inlines a wrapper in its caller's jaxpr, where its conversions meet those of its neighbours.
+_WHILE_TRACING: Any = getattr(getattr(jax, "Inline", None), "JAX_EARLY", True)
 
 
 @functools.cache
@@ -48,16 +48,16 @@ def compiled(function: _Wrapper) -> _Wrapper:
     tensors = [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
     known = frozenset(tensors)
 
-    def traced(settings: Any, args: Any, named: Any) -> Any:
-        attributes, is_eager, _ = settings
-        token = _is_eager.set(is_eager)
-        try:
-            return function(*args, **named, **dict(attributes))
-        finally:
-            _is_eager.reset(token)
+    @functools.lru_cache(256)
+    def jitted(generation: int, is_eager: bool, *attributes: tuple[str, Any]) -> Callable[..., Any]:
+        settings = statics(*attributes)
 
-    traced.__name__ = function.__name__
-    run = jax.jit(traced, static_argnums=0, inline=True)
+        def traced(*args: Any, **named: Any) -> Any:
+            results = function(*args, **named, **dict(settings))
+            return blocking.on_caller(results) if is_eager else results
+
+        traced.__name__ = function.__name__
+        return jax.jit(traced, inline=False if is_eager else _WHILE_TRACING)
 
     def static(name: str, value: Any) -> Any:
         if isinstance(value, str | int | float | None):
@@ -77,29 +77,24 @@ def compiled(function: _Wrapper) -> _Wrapper:
     def statics(*given: tuple[str, Any]) -> tuple[tuple[str, Any], ...]:
         return tuple((name, static(name, value)) for name, value in given)
 
-    remembered = functools.lru_cache(256)(statics)
-
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         named = {}
         if not known.isdisjoint(kwargs):
             named = {name: kwargs.pop(name) for name in tensors[len(args) :] if name in kwargs}
-        is_eager = True
-        for name, value in (*zip(tensors, args, strict=False), *named.items()):
+        is_eager = all(map(_is_concrete, map(type, (*args, *named.values()))))
+        for name, value in () if is_eager else (*zip(tensors, args, strict=False), *named.items()):
             kind: type = type(value)
-            if _is_concrete(kind):
-                continue
-            is_eager = False
-            if not hasattr(value, "aval"):
+            if not _is_concrete(kind) and not hasattr(value, "aval"):
                 got = kind.__name__
                 raise TypeError(f"{function.__name__}: {name} must be an array, got a {got}")
         try:
-            attributes = remembered(*kwargs.items())
+            run = jitted(Library.generation, is_eager, *kwargs.items())
         except TypeError:  # a list or an array has no hash
-            attributes = None
-        if attributes is None:
-            attributes = statics(*kwargs.items())
-        return run((attributes, is_eager, Library.generation), args, named)
+            run = None
+        if run is None:
+            run = jitted(Library.generation, is_eager, *statics(*kwargs.items()))
+        return run(*args, **named)
 
     return cast(_Wrapper, wrapper)
 
@@ -109,7 +104,6 @@ class Invocation:
 
     def __init__(self, op: Op, implementation: str, /, **arguments: Any) -> None:
         self._op, self._implementation = op, implementation
-        self._is_alone = _is_eager.get() and bool(op.spec.kernels) and implementation != "xla"
         with checks.naming(op):
             checks.implementation(op, implementation)
             self._values = checks.attributes(op, arguments)
@@ -125,7 +119,9 @@ class Invocation:
     def to_layout(self, name: str, src: str, dst: str) -> None:
         """Converts a tensor or an output. One that is absent is skipped."""
         if name in self._tensors:
-            move = transposing.transpose if self._is_alone else jax.lax.transpose
+            move: Any = functools.partial(transposing.transpose, remains=False)
+            if not self._op.spec.kernels or self._implementation == "xla":
+                move = jax.lax.transpose
             with checks.naming(self._op):
                 self._tensors[name] = convert(self._tensors[name], src, dst, self._channels, move)
 
