@@ -3,7 +3,10 @@ PYTHON ?= python3
 VENV ?= .venv
 JAX ?= jax
 BIN = $(VENV)/bin
-NATIVE = pyproject.toml $(wildcard kernels/executor/* kernels/pipelines/*.py scripts/build/*.py)
+# Pipelines are compiled with the block and tile sizes that they import from their planners.
+SIZES = $(shell sed -n 's|^from \.\.halide\.\([a-z_]*\) .*|kernels/halide/\1.py|p' kernels/pipelines/*.py)
+NATIVE = pyproject.toml kernels/targets.py $(sort $(SIZES)) \
+  $(wildcard kernels/executor/* kernels/pipelines/*.py scripts/build/*.py)
 
 .PHONY: demo test lint benchmark wheel
 
@@ -30,6 +33,7 @@ wheel: $(VENV)/.installed
 
 $(VENV)/.installed: $(NATIVE)
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	@echo "Compiling the kernels. The first time, pip stays at 'Preparing editable metadata' for minutes."
 	$(BIN)/pip install "$(JAX)" --editable .
 	touch $@
 
