@@ -1,19 +1,25 @@
 """The manual's samples run, and its generated and listed parts match the code.
 
 A page's `python` blocks run top to bottom in a fresh folder. A `yaml` block whose first line is
-`# NAME.yaml` is saved there first. A block that cannot run is fenced `py`.
+`# NAME.yaml` is saved there first. A fragment is fenced `py`, and tested on its own.
 """
 
+import inspect
 import re
+import textwrap
 from pathlib import Path
 
+import jax
 import pytest
 
+import jax_bridge
 from jax_bridge import generator, manual, spec
 from jax_bridge.cli import check
 from jax_bridge.spec.entry import KEYS
 
 from .processes import ROOT, python
+from .rewriting import W, X, conv
+from .support import assert_close, kernels_run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -40,6 +46,28 @@ def test_samples_run(page, tmp_path):
     script = tmp_path / "page.py"  # its line numbers are the page's
     script.write_text("".join(blocks(page, "python")))
     python(script, cwd=tmp_path)
+
+
+def test_the_readme_s_first_lines_run():
+    class Model:
+        @staticmethod
+        def apply(w, x):
+            return jax.nn.relu(conv(x, w))
+
+    step = jax.grad(lambda w, x: Model.apply(w, x).sum())
+    names = {"jax": jax, "jax_bridge": jax_bridge}
+    names |= {"train_step": step, "model": Model, "variables": W}
+    (fragment,) = blocks(ROOT / "README.md", "py")
+    exec(fragment, names)
+    with kernels_run() as ran:
+        assert_close(names["classify"](X), Model.apply(W, X))
+        assert_close(names["train_step"](W, X), step(W, X))
+    assert {"forward", "backward_weights"} <= {name.rpartition(".")[2] for name in ran}
+
+
+def test_the_quoted_layout_instructions_are_generated():
+    (fragment,) = blocks(ROOT / "docs" / "layouts.md", "py")
+    assert textwrap.indent(fragment.lstrip(), " " * 4) in inspect.getsource(jax_bridge.ops.conv2d)
 
 
 def test_the_tutorial_passes_check(tmp_path, capsys):
