@@ -90,7 +90,7 @@ def _identify(x: Value, result: Value) -> Fused | None:
 
 
 def _slope_by_rules(x: Value, result: Value) -> Program:
-    """A lone rule, as `jax.nn.relu` has, is read in a third of the time that `jax.jvp` takes."""
+    """A lone rule, as `jax.nn.relu` has, is read in half the time that `jax.jvp` takes."""
     node = result.made_by("custom_jvp_call")
     if node and list(node.inputs) == [x]:
         return scalars.from_rule(node.equation)
