@@ -216,11 +216,14 @@ def _is_stream(patches: Tensor, memory: Tensor) -> bool:
 def _offsets(
     plan: Plan, name: str, corners: Tensor, memory: Tensor, ahead: int, unit: int = 1
 ) -> dict[str, Tensor | int]:
-    """The table of where (N, *positions) pixels lie in memory, for `pipelines.direct._Offsets`."""
+    """The table of where (N, *positions) pixels lie in memory, for `pipelines.direct._Offsets`.
+
+    Past the last pixel, it repeats that one.
+    """
     with suppress(Decline):  # evenly spaced pixels have a period of one
         corners = corners.reshape((-1,))
     one, step = panels.offsets(corners[0], memory) // unit, corners.strides[0] // unit
-    periods, phases = np.divmod(np.arange(len(one) + ahead), len(one))
+    periods, phases = np.divmod(np.arange(len(one) + ahead).clip(max=corners.size - 1), len(one))
     table = plan.literal(one[phases] + periods * step, "int32")
     return {name: table, f"{name}_period": len(one), f"{name}_step": step}
 
@@ -244,36 +247,43 @@ def _multiply(
     best = min(blocking.products(plan, pixels, len(runs), length, channels))
     block = best.block
     is_brief = not weights.is_constant and pixels <= _STRIPS_TO_PACK * block.rows
-    packed = (is_brief and panels.in_place(weights, block)) or panels.pack(plan, weights, block)
+    packed = (is_brief and panels.in_place(weights, block)) or plan.known.get((weights, block))
+    packed = plan.known[weights, block] = packed or panels.pack(plan, weights, block)
     unroll = 1 if length % block.unroll else block.unroll
-    loop = length // unroll
-    once = packed if best.strips * block.rows >= pixels and packed.is_dense else None
+    reads = np.add.outer(runs, np.arange(0, length, unroll)).ravel()
+    turns = len(reads)
     is_whole = part.size == dst.size and best.panels == packed.shape[0]
     ahead = best.bands * best.strips * block.rows
     pipeline.add(
         plan,
         f"direct.convolve_{block.name}_{unroll}",
         src=memory,
-        weights=packed.reshape((-1, len(runs), length, block.vectors, block.lanes)),
+        weights=packed.reshape((-1, len(runs) * length, block.vectors, block.lanes)),
         dst=_pixels(dst),
-        runs=plan.literal(runs, "int32"),
-        run_count=len(runs) * has_taps,
+        runs=plan.literal(reads, "int32"),
+        turns=turns * has_taps,
         **_offsets(plan, "sources", corners, memory, ahead),
         **_offsets(plan, "targets", part[:, 0], panels.flat(dst), ahead, channels),
-        pixels=pixels,
+        pixels=max(pixels, block.rows),
         strips=best.strips,
         bands=best.bands,
         panels=best.panels,
         **finish,
         **panels.lookahead(
-            plan, packed.shape[0], 1, best.strips * len(runs) * loop, loop, weights=once
+            plan,
+            packed.shape[0],
+            1,
+            best.strips * turns,
+            turns,
+            cold=weights.is_constant,
+            weights=packed if packed.is_dense else None,
         ),
         **panels.lookahead(
             plan,
             pixels,
             best.strips * block.rows,
-            best.strips * best.panels * len(runs) * loop,
-            loop,
+            best.strips * best.panels * turns,
+            turns,
             lead=part.shape[-1] if len(runs) > 1 else 0,
             src=memory if _is_stream(patches, memory) else None,
             dst=dst if is_whole else None,

@@ -40,18 +40,20 @@ def lookahead(
     turns: int,
     loop: int,
     lead: float = 0,
+    cold: bool = False,
     **streams: Tensor | None,
 ) -> dict[str, Tensor | float]:
     """The arguments of `pipelines.gemm.Lookahead`, for tensors that hold `units` units of work.
 
     A `batch` of units takes `turns` turns, of loops that are `loop` turns long. Tensors that are
-    absent, small enough to be in cache already, or too large per batch, are not fetched.
+    absent or too large per batch are not fetched. Nor are small ones, unless they are `cold`: the
+    step before will have left them in cache.
     """
     values: dict[str, Tensor | float] = {}
     for name, tensor in streams.items():
         memory = flat(tensor or plan.literal([0]))
         pitch = memory.size / units
-        if memory.size <= room(plan) or not can_prefetch(plan, pitch * batch):
+        if (memory.size <= room(plan) and not cold) or not can_prefetch(plan, pitch * batch):
             pitch = 0
         rate = min(_LINE, math.ceil(pitch * batch / turns), (memory.size - 1) // loop)
         values[f"{name}_stream"], values[f"{name}_pitch"] = memory, pitch

@@ -1,6 +1,7 @@
 """Halide pipelines. Only the build imports these modules; `kernels/halide` plans their calls.
 
 A module offers `pipelines(target)`, a mapping from names to functions that return a `Pipeline`.
+It may also give `LLVM_OPTIONS` to compile them with.
 Halide lists axes innermost first, so a channels-last image is indexed `[c, x, y, n]`.
 """
 

@@ -17,6 +17,10 @@ from .gemm import lane, row, vector
 
 p, strip, band, panel, chunk, task = map(hl.Var, ["p", "strip", "band", "panel", "chunk", "task"])
 
+#: A block's instructions are written in the order that needs fewest registers. LLVM would start
+#: all its loads first, since their addresses come from a table, and then spill the sums.
+LLVM_OPTIONS = "-enable-misched=false"
+
 
 def pipelines(target: Target) -> dict[str, Callable[[], Pipeline]]:
     found: dict[str, Callable[[], Pipeline]] = {"pad": partial(pad, target.lanes)}
@@ -45,44 +49,44 @@ class _Offsets:
 def convolve(block: Block, unroll: int) -> Pipeline:
     """`dst[channel, targets(pixel)] = epilogue(the runs at sources(pixel) times weights)`.
 
-    A strip is `block.rows` pixels and a band is `strips` strips. A task takes `bands` bands, and
-    multiplies each by `panels` panels of `weights[lane, vector, c, run, panel]` in turn. The length
-    of a run is a multiple of `unroll`.
+    Each turn of the sum reads one run of `unroll` values. A strip is `block.rows` pixels and a band
+    is `strips` strips. A task takes `bands` bands, and multiplies each by `panels` panels of
+    `weights[lane, vector, step, panel]` in turn. There are at least as many pixels as one strip.
     """
-    src, weights, epilogue = gemm.tensor("src", 1), gemm.tensor("weights", 5), Epilogue(2)
-    runs, sources, targets = (
-        gemm.tensor("runs", 1, hl.Int(32)),
-        *map(_Offsets, ["sources", "targets"]),
-    )
-    scalars = pixels, run_count, strips, bands, panels = gemm.integers(
-        "pixels run_count strips bands panels"
+    src, weights, epilogue = gemm.tensor("src", 1), gemm.tensor("weights", 4), Epilogue(2)
+    runs = gemm.tensor("runs", 1, hl.Int(32))
+    sources, targets = _Offsets("sources"), _Offsets("targets")
+    scalars = pixels, turns, strips, bands, panels = gemm.integers(
+        "pixels turns strips bands panels"
     )
     weights.dim(1).set_stride(block.lanes)
+    for each in (epilogue.scale, epilogue.bias, epilogue.residual):
+        for axis in range(each.dimensions()):
+            each.dim(axis).set_min(0)
     dst = gemm.result(2)
     channels, places = gemm.extents(dst.output_buffer())
-    _, _, length, _, all_panels = gemm.extents(weights)
+    all_panels = weights.dim(3).extent()
     split = gemm.Split((pixels, bands * strips * block.rows), (all_panels, panels))
 
     def pixel(row: hl.Expr, strip: hl.Expr, band: hl.Expr, task: hl.Expr) -> tuple[hl.Expr, ...]:
-        """Rows past the last pixel repeat it."""
-        start = split.item(0, 0, task)
-        return start, hl.min((band * strips + strip) * block.rows + row, pixels - 1 - start)
+        """The last strip moves back to end at the last pixel."""
+        last = pixels - block.rows
+        start = hl.min(split.item(0, 0, task), last)
+        return start, hl.min((band * strips + strip) * block.rows, last - start) + row
 
-    turns = length // unroll
-    _, steps = gemm.loops(unroll, turns, run_count)
-    c, run = steps[1] * unroll + steps[0], steps[2]
-    first = sources(*pixel(row, strip, band, task)) + runs[run]
+    _, steps = gemm.loops(unroll, turns)
+    first = sources(*pixel(row, strip, band, task)) + runs[steps[1]]
     this_panel = gemm.within(split.item(1, panel, task), all_panels)
     images = gemm.Lookahead("dst"), gemm.Lookahead("src", "residual")
     taps = gemm.Lookahead("weights")
     following = split.item(0, (band + 1) * strips * block.rows, task)
-    done, earlier = (strip * run_count + run) * turns, panel * strips * run_count * turns
+    done, earlier = strip * turns, panel * strips * turns
     ahead = [each.reads(following, earlier + done, steps[1], turns) for each in images]
     ahead.append(taps.reads(split.item(1, panel, task) + 1, done, steps[1], turns))
     dot = gemm.product(
         block,
-        src[gemm.within(first, src.width() - length + 1) + c],
-        weights[lane, vector, c, run, this_panel],
+        src[gemm.within(first, src.width() - unroll + 1) + steps[0]],
+        weights[lane, vector, steps[1] * unroll + steps[0], this_panel],
         steps,
         (strip, panel, band, task),
         *(ahead if unroll > 1 else ahead[:1]),  # a single step has time for one prefetch

@@ -58,6 +58,8 @@ class Plan:
     doubt: str | None = None
     #: Whether the kernel runs on float32 copies of narrow tensors.
     widened: bool = False
+    #: The results of steps that have been added, for kernels that would add the same ones again.
+    known: dict[Any, Tensor] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.target = native.target()

@@ -3,7 +3,7 @@
 import ast
 import importlib
 import json
-import multiprocessing
+import os
 import tempfile
 from collections.abc import Collection
 from concurrent.futures import ProcessPoolExecutor
@@ -36,7 +36,7 @@ def build(modules: Collection[str] = (), targets: Collection[str] = ()) -> None:
         if (not targets or target.name in targets)
         and not is_current(_library(module, target), digest)
     ]
-    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(max_tasks_per_child=1) as pool:  # LLVM reads its options only once
         for done in [pool.submit(_compile, *job) for job in jobs]:
             done.result()
 
@@ -58,7 +58,9 @@ def _imported(source: Path) -> set[Path]:
 
 
 def _compile(module: str, target: Target, digest: str) -> None:
-    definitions = importlib.import_module(f"kernels.pipelines.{module}").pipelines(target)
+    source = importlib.import_module(f"kernels.pipelines.{module}")
+    os.environ["HL_LLVM_ARGS"] = getattr(source, "LLVM_OPTIONS", "")
+    definitions = source.pipelines(target)
     machine = hl.Target(f"{target.halide}-no_runtime-no_bounds_query")
     output = _library(module, target)
     signatures = {}
