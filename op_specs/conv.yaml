@@ -163,3 +163,50 @@
     - {x : [2, 4, 3, 2, 3], filter : [4, 2, 2, 3, 2], bias : [4], groups : 2, strides : 2, dilations : [1, 1, 2]}
     - {x : [1, 16, 3, 4, 4], filter : [16, 16, 3, 3, 3], bias : [16], strides : 2, paddings : 1}
 - {<<: *transposed_grad, op : conv3d_transpose_grad}
+
+- op : inverted_residual
+  doc : >
+    MobileNet's block: three convolutions whose wide tensors stay in cache. The first, by
+    `expand_filter`, and the second, which is depthwise, each apply their own scale and bias and
+    then clip to `min` and `max`. The third is 1x1, and takes the post-ops of `conv2d`. `accelerate`
+    and `freeze` find this block themselves. Here its gradients run on XLA, so train through those.
+  args : (Tensor input, Tensor expand_filter, Tensor depthwise_filter, Tensor filter, Tensor expand_bias,
+          Tensor depthwise_bias, Tensor bias, Tensor residual, Tensor expand_scale, Tensor depthwise_scale,
+          Tensor scale, int[] expand_strides={1}, int[] expand_paddings={0}, int[] strides={1},
+          int[] paddings={0}, int[] dilations={1}, float min=0.0, float max=6.0)
+  extra_args :
+    str filter_format="OIHW", str fuse_activation="", float fuse_alpha=None, float fuse_beta=None,
+    str precision=""
+  optional : expand_bias, depthwise_bias, bias, residual, expand_scale, depthwise_scale, scale
+  data_format_tensors : input, residual
+  post_ops : scale, bias, residual, fuse_activation
+  rank : 4
+  expect :
+    input, bias, residual, scale : {dtype : floating}
+    expand_filter, depthwise_filter, filter : {dtype : input}
+    expand_bias, depthwise_bias, expand_scale, depthwise_scale : {dtype : floating, shape : "(channels,)"}
+  checks :
+    - that : min <= max
+      else : max must be at least min, {min}, got {max}
+  let :
+    axes : reference.conv.filter_axes(filter_format, filter, input.ndim)
+    windows : reference.inverted_residual.windows(input, expand_filter, depthwise_filter, filter, axes,
+        expand_strides, expand_paddings, strides, paddings, dilations)
+    channels : expand_filter.shape[axes[0]]
+  reference : reference.inverted_residual.forward(
+      input, [each.transpose(axes) for each in (expand_filter, depthwise_filter, filter)], windows,
+      (expand_scale, depthwise_scale), (expand_bias, depthwise_bias), min, max, precision)
+  finish : cast(out, input.dtype)
+  batch : input, residual, out
+  kernel :
+    cpu :
+      - func : halide.inverted_residual.forward
+        param : src=input, dst=out, windows, limits=(min, max), post_ops,
+                weights=[each.transpose(axes) for each in (expand_filter, depthwise_filter, filter)],
+                inner_post_ops=(PostOps(expand_scale, expand_bias), PostOps(depthwise_scale, depthwise_bias))
+  samples :
+    - {input : [2, 16, 9, 8], expand_filter : [32, 16, 1, 1], depthwise_filter : [32, 1, 3, 3], filter : [16, 32, 1, 1],
+       expand_bias : [32], depthwise_bias : [32], bias : [16], residual : [2, 16, 9, 8], paddings : 1}
+    - {input : [2, 3, 20, 19], expand_filter : [3, 3, 3, 24], depthwise_filter : [5, 5, 1, 24], filter : [1, 1, 24, 17],
+       expand_scale : [24], depthwise_scale : [24], scale : [17], filter_format : HWIO, expand_strides : 2,
+       expand_paddings : 1, strides : [2, 1], paddings : [1, 2, 2, 2], min : -1, max : 2, fuse_activation : relu}

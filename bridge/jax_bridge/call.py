@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import numbers
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -44,6 +44,8 @@ class Call:
     strict: bool = True
     #: For operands that are the same on every run, a name for their contents.
     constants: tuple[tuple[str, str], ...] = ()
+    #: If the call stands for several ops, a function that runs them. It gives the derivatives.
+    parts: Callable[..., list[jax.Array]] | None = None
 
     def __repr__(self) -> str:
         changed = [f"{k}={v}" for k, v in self.attributes if self.op.defaults.get(k) != v]

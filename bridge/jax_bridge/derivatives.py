@@ -51,6 +51,8 @@ def _unfusable(call: Call, backward: Op) -> tuple[str, ...]:
 
 
 def _op_jvp(primals: Sequence[Any], tangents: Sequence[Any], *, call: Call) -> Any:
+    if call.parts:
+        return _jvp(call.parts, primals, tangents)
     backward = call.op.backward
     if not backward:  # the tangent needs the reference's own intermediates
         return _jvp(functools.partial(reference, call), primals, tangents)

@@ -53,6 +53,7 @@ __all__ = [
     "hardswish",
     "instance_norm",
     "instance_norm_grad",
+    "inverted_residual",
     "layer_norm",
     "layer_norm_grad",
     "leaky_relu",
@@ -1460,6 +1461,64 @@ def conv3d_transpose_grad(
     _call.to_layout("x_grad", CHANNELS_LAST, out_format or data_format)
     _call.to_layout("residual_grad", CHANNELS_LAST, out_format or data_format)
     return Conv3DTransposeGradResult(*_call.outputs())
+
+
+@_wrapper.compiled
+def inverted_residual(
+    input: ArrayLike,
+    expand_filter: ArrayLike,
+    depthwise_filter: ArrayLike,
+    filter: ArrayLike,
+    expand_bias: OptionalTensor = None,
+    depthwise_bias: OptionalTensor = None,
+    bias: OptionalTensor = None,
+    residual: OptionalTensor = None,
+    expand_scale: OptionalTensor = None,
+    depthwise_scale: OptionalTensor = None,
+    scale: OptionalTensor = None,
+    *,
+    expand_strides: _wrapper.Ints = (1,),
+    expand_paddings: _wrapper.Ints = (0,),
+    strides: _wrapper.Ints = (1,),
+    paddings: _wrapper.Ints = (0,),
+    dilations: _wrapper.Ints = (1,),
+    min: float = 0.0,
+    max: float = 6.0,
+    filter_format: str = "OIHW",
+    fuse_activation: str = "",
+    fuse_alpha: float | None = None,
+    fuse_beta: float | None = None,
+    precision: str | jax.lax.Precision = "",
+    data_format: str = "NCHW",
+    out_format: str | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """MobileNet's block: three convolutions whose wide tensors stay in cache. The first, by
+    `expand_filter`, and the second, which is depthwise, each apply their own scale and bias and
+    then clip to `min` and `max`. The third is 1x1, and takes the post-ops of `conv2d`.
+    `accelerate` and `freeze` find this block themselves. Here its gradients run on XLA, so
+    train through those.
+
+    In `data_format`: input, residual. In `out_format`, which defaults to it: out.
+
+    Implementations, in order of preference: halide.inverted_residual.forward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["inverted_residual"],
+        implementation,
+        input=input, expand_filter=expand_filter, depthwise_filter=depthwise_filter, filter=filter,
+        expand_bias=expand_bias, depthwise_bias=depthwise_bias, bias=bias, residual=residual,
+        expand_scale=expand_scale, depthwise_scale=depthwise_scale, scale=scale,
+        expand_strides=expand_strides, expand_paddings=expand_paddings, strides=strides,
+        paddings=paddings, dilations=dilations, min=min, max=max, filter_format=filter_format,
+        fuse_activation=fuse_activation, fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
+        precision=precision, data_format=data_format,
+    )
+    _call.to_layout("input", data_format, CHANNELS_LAST)
+    _call.to_layout("residual", data_format, CHANNELS_LAST)  # skipped when absent
+    _call.run()
+    _call.to_layout("out", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
 
 
 @_wrapper.compiled

@@ -108,15 +108,32 @@ void RunPipeline(const jb_step& step, Locate locate) {
     throw std::runtime_error("a Halide pipeline failed: " + last_error);
 }
 
-void Run(const jb_plan& plan, const jb_buffer* buffers) {
-  const auto give_back = [](char* block) {
-    std::lock_guard guard(shared.lock);
-    shared.scratch.Give(block);
+void Run(const jb_plan& plan, const jb_buffer* buffers, bool is_task = false);
+
+template <typename Locate>
+void RunTasks(const jb_step& step, Locate locate) {
+  const int share = step.argument_count / step.task_count;
+  Team::Get().For(step.task_count, [&](int task) {
+    std::vector<jb_buffer> buffers(share);
+    for (int i = 0; i < share; ++i) buffers[i].data = locate(step.arguments[task * share + i]);
+    Run(*step.tasks[task], buffers.data(), true);
+  });
+}
+
+// A task's scratch belongs to its thread, so it stays in that core's cache from task to task.
+void Run(const jb_plan& plan, const jb_buffer* buffers, bool is_task) {
+  Blocks& blocks = is_task ? task_memory : shared.scratch;
+  const auto exclusive = [&] {
+    return is_task ? std::unique_lock<SpinLock>() : std::unique_lock(shared.lock);
+  };
+  const auto give_back = [&](char* block) {
+    const auto guard = exclusive();
+    blocks.Give(block);
   };
   std::unique_ptr<char, decltype(give_back)> scratch(nullptr, give_back);
   if (plan.scratch_bytes) {
-    std::lock_guard guard(shared.lock);
-    scratch.reset(shared.scratch.Take(plan.scratch_bytes));
+    const auto guard = exclusive();
+    scratch.reset(blocks.Take(plan.scratch_bytes));
     if (!scratch)
       throw std::runtime_error("out of memory for " + std::to_string(plan.scratch_bytes) +
                                " bytes of scratch");
@@ -130,8 +147,10 @@ void Run(const jb_plan& plan, const jb_buffer* buffers) {
   for (int i = 0; i < plan.step_count; ++i) {
     if (const jb_step& step = plan.steps[i]; step.primitive)
       RunPrimitive(step, static_cast<dnnl_engine_t>(plan.engine), locate);
-    else
+    else if (step.pipeline)
       RunPipeline(step, locate);
+    else
+      RunTasks(step, locate);
   }
 }
 

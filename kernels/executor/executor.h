@@ -11,14 +11,18 @@ typedef struct {
   const void *layout; /* a oneDNN memory descriptor, a halide_buffer_t, or null for a scalar */
 } jb_argument;
 
+/* A primitive, a pipeline, or tasks that may run at once. Each task is a plan that one thread
+ * runs, and its slots are its equal share of the arguments. */
 typedef struct {
   void *primitive; /* a oneDNN primitive, or null */
   void *pipeline;  /* a Halide pipeline's argv entry point, or null */
+  int32_t task_count;
+  const struct jb_plan **tasks;
   int32_t argument_count;
   const jb_argument *arguments;
 } jb_step;
 
-typedef struct {
+typedef struct jb_plan {
   void *engine;
   int32_t step_count;
   const jb_step *steps;

@@ -18,11 +18,13 @@ _ALIGNMENT = 128
 class Compiled:
     """A `jb_plan`, with all that it points to."""
 
-    def __init__(self, steps: Sequence[Step], held: Mapping[Buffer, np.ndarray]) -> None:
-        """`held` gives lasting storage for some of the steps' scratch buffers."""
+    def __init__(
+        self, steps: Sequence[Step], held: Mapping[Buffer, np.ndarray], slots: Sequence[Buffer] = ()
+    ) -> None:
+        """`held` gives lasting storage for some scratch buffers. A task is handed its `slots`."""
         ffi = native.load().ffi
-        self._held = held
-        self._offsets, scratch_bytes = share_scratch(steps, held)
+        self._held, self._slots = held, {buffer: slot for slot, buffer in enumerate(slots)}
+        self._offsets, scratch_bytes = share_scratch(steps, {*held, *slots})
         self._steps = steps
         self._functions = [step.create() for step in steps]
         self._arguments = [ffi.new("jb_argument[]", self._place(step)) for step in steps]
@@ -48,8 +50,8 @@ class Compiled:
         placed = []
         for argument in step.arguments:
             tensor, buffer = argument.tensor, argument.tensor.buffer
-            if buffer.slot is not None:
-                slot, start = buffer.slot, 0
+            if (slot := self._slots.get(buffer, buffer.slot)) is not None:
+                start = 0
             elif (data := self._held.get(buffer, buffer.data)) is not None:
                 slot, start = loaded.lib.JB_ADDRESS, data.ctypes.data
             else:
@@ -97,14 +99,8 @@ def packed_bytes() -> int:
     return sum(array.nbytes for array in list(_packed.values()))
 
 
-def split_constant(steps: Sequence[Step]) -> tuple[list[Step], list[Step]]:
-    """The steps that depend on constants alone, and the rest."""
-    varying = {
-        argument.tensor.buffer
-        for step in steps
-        for argument in step.arguments
-        if argument.tensor.buffer.slot is not None and not argument.tensor.is_constant
-    }
+def split_fixed(steps: Sequence[Step], varying: set[Buffer]) -> tuple[list[Step], list[Step]]:
+    """The steps that depend on nothing in `varying`, and the rest."""
 
     def varies(step: Step) -> bool:
         return any(argument.tensor.buffer in varying for argument in step.arguments)
@@ -115,12 +111,13 @@ def split_constant(steps: Sequence[Step]) -> tuple[list[Step], list[Step]]:
         }
         if written <= varying:
             return [s for s in steps if not varies(s)], [s for s in steps if varies(s)]
-        varying |= written
+        varying = varying | written
 
 
 def compile_plan(steps: Sequence[Step], buffers: Any) -> Compiled:
     """Compiles the steps that each call needs, having run the others on this call's buffers."""
-    once, always = split_constant(steps)
+    given = (a.tensor for step in steps for a in step.arguments if a.tensor.buffer.slot is not None)
+    once, always = split_fixed(steps, {each.buffer for each in given if not each.is_constant})
     needed = {argument.tensor.buffer for step in always for argument in step.arguments}
     numbers: dict[Buffer, int] = {}
 

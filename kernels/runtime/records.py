@@ -23,6 +23,11 @@ class Window(NamedTuple):
         """Whether there are too many taps for a kernel that visits each of them at each pixel."""
         return math.prod(self.size) > 2**15
 
+    def positions(self, inputs: tuple[int, ...]) -> tuple[int, ...]:
+        """How many windows fit along each axis of a padded input."""
+        axes = zip(inputs, self.strides, self.extent, self.low, self.high, strict=True)
+        return tuple(max((i + low + high - e) // s + 1, 0) for i, s, e, low, high in axes)
+
     def overhang(self, inputs: tuple[int, ...], outputs: tuple[int, ...]) -> tuple[int, ...]:
         """How far the last window reaches past the input: the high padding that is read."""
         axes = zip(inputs, outputs, self.strides, self.extent, self.low, strict=True)

@@ -82,6 +82,22 @@ def conv_transpose(
     return post_ops(y.reshape(len(x), groups * weights.shape[2], *outputs), **fused)
 
 
+def inverted_residual(
+    input, expand_filter, depthwise_filter, filter, *, expand_scale=None, expand_bias=None,
+    depthwise_scale=None, depthwise_bias=None, expand_strides=1, expand_paddings=0, strides=1,
+    paddings=0, dilations=1, min=0, max=6, filter_format="OIHW", **fused,
+):  # fmt: skip
+    y = conv(
+        input, expand_filter, strides=expand_strides, paddings=expand_paddings,
+        filter_format=filter_format, scale=expand_scale, bias=expand_bias,
+    ).clip(min, max)  # fmt: skip
+    y = conv(
+        y, depthwise_filter, strides=strides, paddings=paddings, dilations=dilations,
+        groups=y.shape[1], filter_format=filter_format, scale=depthwise_scale, bias=depthwise_bias,
+    ).clip(min, max)  # fmt: skip
+    return conv(y, filter, filter_format=filter_format, **fused)
+
+
 def pool(
     x, *, kernel_size=None, strides=None, paddings=0, ceil_mode=False, exclusive=True,
     pooling_type="max", global_pooling=False, padding_algorithm="EXPLICIT",
@@ -125,5 +141,6 @@ ORACLES = {
     **{f"conv{axes}d": conv for axes in (1, 2, 3)},
     **{f"conv{axes}d_transpose": conv_transpose for axes in (1, 2, 3)},
     **{f"pool{axes}d": pool for axes in (1, 2, 3)},
+    "inverted_residual": inverted_residual,
     "depthwise_conv2d": lambda input, **rest: conv(input, groups=input.shape[1], **rest),
 }

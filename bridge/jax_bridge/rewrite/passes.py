@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax.extend import core
 
@@ -16,6 +17,7 @@ from . import (
     epilogue,
     flatten,
     graph,
+    inverted_residual,
     nested,
     norm,
     norm_gradient,
@@ -26,6 +28,7 @@ from . import (
 )
 from .fusion import Fusion, MissError, View, require_floats
 from .graph import CycleError, Graph, Node
+from .layouts import OPS
 from .scalars import UnknownError
 
 POOLS = ("reduce_window_max", "reduce_window_sum", "select_and_scatter_add")
@@ -55,17 +58,19 @@ def fuse(jaxpr: Any, constants: Sequence[Any], frozen: Sequence[Any]) -> tuple[G
 
     def attempt(share_statistics: bool) -> tuple[Graph, list[Node]]:
         program = flatten.read(jaxpr, constants, [bool(each) for each in frozen])
-        _each(program, ["reduce_sum"], lambda node: _norm(node, share_statistics))
+        _each(program.nodes, ["reduce_sum"], lambda node: _norm(node, share_statistics))
         _each(
-            program,
+            program.nodes,
             ["conv_general_dilated"],
             lambda n: epilogue.extend(convolution.match(n)).commit(),
         )
-        _each(program, ["exp"], _softmax)
-        _each(program, ["dot_general"], lambda node: _if_faster(dot.match(node)))
-        _each(program, ["jax_bridge"], _existing)
-        _each(program, POOLS, lambda node: _if_faster(pooling.match(node)))
-        _each(program, ["gather"], _resize)
+        _each(program.nodes, ["exp"], _softmax)
+        _each(program.nodes, ["dot_general"], lambda node: _if_faster(dot.match(node)))
+        _each(program.nodes, ["jax_bridge"], _existing)
+        _each(program.nodes, POOLS, lambda node: _if_faster(pooling.match(node)))
+        _each(program.nodes, ["gather"], _resize)
+        if jax.default_backend() == "cpu":
+            _each(program.schedule(), OPS, _inverted_residual)
         return program, program.schedule()
 
     with contextlib.suppress(CycleError):
@@ -74,8 +79,8 @@ def fuse(jaxpr: Any, constants: Sequence[Any], frozen: Sequence[Any]) -> tuple[G
     return attempt(share_statistics=False)
 
 
-def _each(program: Graph, names: Sequence[str], rule: Callable[[Node], object]) -> None:
-    for node in program.nodes:
+def _each(nodes: Sequence[Node], names: Sequence[str], rule: Callable[[Node], object]) -> None:
+    for node in nodes:
         if node.attached and node.name in names:
             try:
                 rule(node)
@@ -126,11 +131,23 @@ def _resize(node: Node) -> None:
         _if_faster(found)
 
 
+def _inverted_residual(node: Node) -> None:
+    if found := inverted_residual.match(node):
+        with contextlib.suppress(MissError):  # the three ops stay, and that needs no note
+            found.require_kernel()
+            found.commit()
+
+
 def _existing(node: Node) -> None:
     """An op that the program calls can take in what follows it, too."""
     call, out = node.params["call"], node.outputs[0]
     spec = call.op.spec
-    if spec.forward or not spec.post_ops or call.implementation != "auto" or not out.ndim:
+    if (
+        spec.forward
+        or call.parts
+        or call.implementation != "auto"
+        or not (spec.post_ops and out.ndim)
+    ):
         return
     if not jnp.issubdtype(out.dtype, jnp.floating):  # post-ops come before rounding to integers
         return
