@@ -22,7 +22,7 @@
       - func : halide.pool.forward, onednn.pool.forward
         param : src=x, dst=out, window, pooling_type, exclusive
         prefer :
-          that : x.dtype == "float32" or math.prod(window.size) > 4
+          that : x.dtype != "float16" or math.prod(window.size) > 4
           else : converting {x.dtype} costs more than so small a window
   backward : pool2d_grad
   samples :

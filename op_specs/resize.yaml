@@ -3,8 +3,10 @@
     Resizes an image to `out_h` by `out_w`, or by the factors in `scale`. With `align_corners` the
     corner pixels' centres stay in place. Without it, `align_mode=0` keeps the image's edges in
     place, as `jax.image.resize` and PyTorch do, and `align_mode=1` the first pixel's centre.
+    `dense` multiplies each axis by a matrix, as `jax.image.resize` does. The numbers are the same,
+    but a NaN or an infinity makes the rest of its image NaN.
   args : (Tensor x, int out_h=None, int out_w=None, float[] scale={}, bool align_corners=true,
-          int align_mode=1, str data_format="NCHW")
+          int align_mode=1, bool dense=false, str data_format="NCHW")
   data_format_tensors : x
   rank : 4
   expect :
@@ -17,12 +19,12 @@
     centred : not align_corners and align_mode == 0
     rule : '"centre" if centred else "corner"'
     steps : &steps "[each.step.as_integer_ratio() for each in axes]"
-  reference : reference.resize.linear(widen(x), axes, centred).astype(x.dtype)
+  reference : reference.resize.linear(widen(x), axes, centred, dense).astype(x.dtype)
   batch : x, out
-  kernel : &kernels
+  kernel :
     cpu :
       - func : halide.resize.forward
-        param : src=x, dst=out, steps, rule
+        param : src=x, dst=out, steps, rule, dense
   backward : bilinear_interp_grad
   samples :
     - {x : [2, 16, 4, 5], out_h : 7, out_w : 10, align_corners : false, align_mode : 0}
@@ -31,10 +33,10 @@
 
 - op : bilinear_interp_grad
   no_need_buffer : x
-  kernel : &gradient_kernels
+  kernel :
     cpu :
       - func : halide.resize.backward
-        param : diff_src=x_grad, diff_dst=out_grad, steps, rule
+        param : diff_src=x_grad, diff_dst=out_grad, steps, rule, dense
 
 - op : nearest_interp
   doc : >
@@ -52,7 +54,10 @@
     steps : *steps
   reference : reference.resize.nearest(x, axes, align_corners)
   batch : x, out
-  kernel : *kernels
+  kernel :
+    cpu :
+      - func : halide.resize.forward
+        param : src=x, dst=out, steps, rule
   backward : nearest_interp_grad
   samples :
     - {x : [2, 16, 4, 5], scale : [2, 3], align_corners : false}
@@ -61,4 +66,7 @@
 
 - op : nearest_interp_grad
   no_need_buffer : x
-  kernel : *gradient_kernels
+  kernel :
+    cpu :
+      - func : halide.resize.backward
+        param : diff_src=x_grad, diff_dst=out_grad, steps, rule

@@ -149,7 +149,8 @@ def test_kernels_that_other_cpus_would_choose_keep_their_names_and_arguments(ver
 )
 def test_a_call_from_a_newer_version_is_refused(change, message):
     x = normal(2, 16, 8, 8)
-    (stored,) = calls_in(jax_bridge.export(lambda x: ops.pool2d(x, kernel_size=2), x))
+    exported = jax_bridge.export(lambda x: ops.pool2d(x, kernel_size=2, data_format="NHWC"), x)
+    (stored,) = calls_in(exported)
     text, result = json.dumps(stored | change), jax.ShapeDtypeStruct((2, 4, 4, 16), "float32")
     with pytest.raises(jax.errors.JaxRuntimeError, match=message):
         np.asarray(jax.jit(lambda x: xla.custom_call(text, [x], [result])[0])(x))

@@ -5,7 +5,7 @@ JAX hands most CPU programs to another thread. Waking that thread, and then the 
 so `on_caller` declares one that nothing calls.
 """
 
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import jax
 from jax.extend import core
@@ -22,7 +22,8 @@ on_caller_p.def_abstract_eval(lambda x: x)
 def on_caller(results: _Tree) -> _Tree:
     """Marks the results of a jitted function that is called on concrete arrays only."""
     leaves, structure = jax.tree.flatten(results)
-    return structure.unflatten([*map(on_caller_p.bind, leaves[:1]), *leaves[1:]])  # type: ignore[no-any-return]
+    marked = [*map(on_caller_p.bind, leaves[:1]), *leaves[1:]]
+    return cast(_Tree, jax.tree.unflatten(structure, marked))
 
 
 def function_name() -> str | None:

@@ -25,7 +25,9 @@ from .rewrite.graph import Value
 _MOST_PROGRAMS = 64
 #: The smallest constants are written into a program, up to this size in all. Each spares an
 #: argument, which costs over a microsecond a call once the kernels have emptied the caches.
-_EMBEDDED_BYTES = 4 << 20
+_EMBEDDED_BYTES = 2 << 20
+#: Other than on one CPU device, a constant that is larger than this keeps its place and sharding.
+_PLACED_BYTES = 16 << 10
 
 
 def freeze(fn: Callable[..., Any], weights: Any) -> Callable[..., Any]:
@@ -128,10 +130,11 @@ class Frozen:
         nodes, folded = constants.fold(graph, given)
         shared = {value: constants.intern(array) for value, array in folded.items()}
         constants.mark(nodes, {value: each.token for value, each in shared.items()})
-        if jax.default_backend() == "cpu" and jax.device_count() == 1 and native.is_built():
+        is_local = jax.default_backend() == "cpu" and jax.device_count() == 1
+        if is_local and native.is_built():
             nodes = chunking.split_batches(nodes, graph.result.inputs, shared)
             pooling.sum_on_kernels(nodes)
-        small = _smallest(folded)
+        small = _smallest(folded, _EMBEDDED_BYTES if is_local else _PLACED_BYTES)
         large = {value: each.array for value, each in shared.items() if value not in small}
         fixed, places = graph.constants | small, (*large, *graph.inputs[count:])
 
@@ -155,9 +158,10 @@ def _shortcut(leaves: Sequence[Any], structure: Any) -> Any:
     """A key for a call on distinct, concrete arrays and nothing else; None for any other call."""
     types = []
     for leaf in leaves:
-        if type(leaf) is np.ndarray:
+        kind: type = type(leaf)
+        if kind is np.ndarray:
             types.append((leaf.shape, leaf.dtype))
-        elif _is_device_array(type(leaf)):
+        elif _is_device_array(kind):
             types.append(leaf.aval)
         else:
             return None
@@ -185,12 +189,12 @@ def _for_cudnn(program: Any, *arguments: Any) -> list[Any]:
     return emit.run(graph, arguments)
 
 
-def _smallest(arrays: Mapping[Value, Any]) -> dict[Value, np.ndarray]:
+def _smallest(arrays: Mapping[Value, Any], largest: int) -> dict[Value, np.ndarray]:
     """The constants to write into a program."""
     room, chosen = _EMBEDDED_BYTES, {}
     for value, array in sorted(arrays.items(), key=lambda each: each[0].size):
         is_plain = not jnp.issubdtype(array.dtype, jax.dtypes.extended)
-        if is_plain and not jax.typeof(array).weak_type and array.nbytes <= room:
+        if is_plain and not jax.typeof(array).weak_type and array.nbytes <= min(room, largest):
             chosen[value] = np.asarray(array)
             room -= array.nbytes
     return chosen

@@ -3117,6 +3117,7 @@ def bilinear_interp(
     scale: float | _abc.Sequence[float] = (),
     align_corners: bool = True,
     align_mode: int = 1,
+    dense: bool = False,
     data_format: str = "NCHW",
     out_format: str | None = None,
     implementation: str = "auto",
@@ -3124,6 +3125,8 @@ def bilinear_interp(
     """Resizes an image to `out_h` by `out_w`, or by the factors in `scale`. With `align_corners`
     the corner pixels' centres stay in place. Without it, `align_mode=0` keeps the image's edges
     in place, as `jax.image.resize` and PyTorch do, and `align_mode=1` the first pixel's centre.
+    `dense` multiplies each axis by a matrix, as `jax.image.resize` does. The numbers are the
+    same, but a NaN or an infinity makes the rest of its image NaN.
 
     In `data_format`: x. In `out_format`, which defaults to it: out.
 
@@ -3133,7 +3136,7 @@ def bilinear_interp(
         _OPS["bilinear_interp"],
         implementation,
         x=x, out_h=out_h, out_w=out_w, scale=scale, align_corners=align_corners,
-        align_mode=align_mode, data_format=data_format,
+        align_mode=align_mode, dense=dense, data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.run()
@@ -3152,6 +3155,7 @@ def bilinear_interp_grad(
     scale: float | _abc.Sequence[float] = (),
     align_corners: bool = True,
     align_mode: int = 1,
+    dense: bool = False,
     data_format: str = "NCHW",
     out_format: str | None = None,
     implementation: str = "auto",
@@ -3166,7 +3170,7 @@ def bilinear_interp_grad(
         _OPS["bilinear_interp_grad"],
         implementation,
         x=x, out_grad=out_grad, out=out, out_h=out_h, out_w=out_w, scale=scale,
-        align_corners=align_corners, align_mode=align_mode, data_format=data_format,
+        align_corners=align_corners, align_mode=align_mode, dense=dense, data_format=data_format,
     )
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.to_layout("out_grad", data_format, CHANNELS_LAST)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -60,15 +61,33 @@ def weighted_sum(
     _gather(plan, "weighted_sum", src, dst, tables, row_weights=rows, column_weights=columns)
 
 
+def copy(plan: Plan, src: Tensor, dst: Tensor, tables: taps.Tables) -> None:
+    """Appends a copy of the one tap that each pixel has."""
+    _gather(plan, "copy", src, dst, tables)
+
+
+def require_stored(plan: Plan, *tensors: Tensor | None) -> None:
+    """The pipelines take float32 and bfloat16."""
+    if any(each and each.dtype != "bfloat16" for each in tensors):
+        plan.require_float32(*tensors)
+
+
+def bits(tensor: Tensor) -> Tensor:
+    """A float tensor as unsigned integers."""
+    return replace(tensor, dtype=f"uint{8 * tensor.itemsize}")
+
+
 def _check(plan: Plan, pooling_type: str, *tensors: Tensor | None) -> None:
     plan.require(pooling_type in ("max", "avg"), f"no {pooling_type} pooling")
-    plan.require_float32(*tensors)
+    require_stored(plan, *tensors)
 
 
 def _pool_globally(plan: Plan, src: Tensor, dst: Tensor, pooling_type: str) -> None:
     samples, channels = dst.shape[0], dst.shape[-1]
     src = src.reshape((samples, 1, -1, channels))
     share = 1 / src.shape[2]
+    if src.shape[2] > _PIXELS_PER_ROUND:
+        plan.require_float32(src)
     while src != dst:
         pixels = src.shape[2]
         size = min(pixels, _PIXELS_PER_ROUND)
@@ -100,12 +119,12 @@ def _gather(
     plan: Plan, name: str, src: Tensor, dst: Tensor, tables: taps.Tables, **values: Tensor
 ) -> None:
     lanes = plan.target.lanes
-    width = tasks.widest((4 * lanes, lanes, 4, 1), dst.shape[-1])
+    width = tasks.widest((4 * lanes, lanes, lanes // 2, 4, 1), dst.shape[-1])
     pipeline.add(
         plan,
-        f"pool.{name}_{width}",
-        src=src,
-        dst=dst,
+        f"pool.{name}_{src.dtype}_{width}",
+        src=bits(src) if src.dtype == "bfloat16" else src,
+        dst=bits(dst) if dst.dtype == "bfloat16" else dst,
         rows=plan.literal(tables[0].sources, "int32"),
         columns=plan.literal(tables[1].sources, "int32"),
         **tasks.of_image(plan, src.size + dst.size, dst.shape, width),

@@ -9,36 +9,64 @@ import numpy as np
 
 from ..runtime.plan import Plan, kernel
 from ..runtime.tensor import Tensor
-from . import pool, taps
+from . import pipeline, pool, taps, tasks
 
+_NEAREST = "floor", "round"
 _Steps = Sequence[tuple[int, int]]
+_Axes = Sequence[tuple[taps.Taps, np.ndarray]]
 
 
 @kernel
-def forward(plan: Plan, *, src: Tensor, dst: Tensor, steps: _Steps, rule: str) -> None:
-    """`rule` is "floor" or "round" for the nearest pixel, and "corner" or "centre" for a blend."""
-    tables, shares = zip(*_axes(plan, src, dst, steps, rule), strict=True)
-    pool.weighted_sum(plan, taps.image(src), taps.image(dst), tables, *shares)
+def forward(
+    plan: Plan, *, src: Tensor, dst: Tensor, steps: _Steps, rule: str, dense: bool = False
+) -> None:
+    """`rule` is "floor" or "round" for the nearest pixel, and "corner" or "centre" for a blend.
+
+    With `dense`, NaN and infinity reach as far as in a product with each axis's matrix.
+    """
+    axes = rows, columns = _axes(plan, src, dst, steps, rule, dense)
+    if rule in _NEAREST:
+        return pool.copy(plan, taps.image(src), taps.image(dst), (rows[0], columns[0]))
+    _apply(plan, src, dst, axes, dense)
 
 
 @kernel
-def backward(plan: Plan, *, diff_src: Tensor, diff_dst: Tensor, steps: _Steps, rule: str) -> None:
+def backward(
+    plan: Plan, *, diff_src: Tensor, diff_dst: Tensor, steps: _Steps, rule: str, dense: bool = False
+) -> None:
     """`diff_src` = the gradient of `forward`."""
-    tables, shares = [], []
-    axes = _axes(plan, diff_src, diff_dst, steps, rule)
+    inverses = []
+    axes = _axes(plan, diff_src, diff_dst, steps, rule, dense)
     for (table, share), length in zip(axes, diff_src.shape[2:], strict=True):
-        tables.append(inverse := taps.inverse(table, length))
-        shares.append(share[inverse.sources, inverse.places])
-    pool.weighted_sum(
-        plan, taps.image(diff_dst), taps.image(diff_src), (tables[0], tables[1]), *shares
+        inverse = taps.inverse(table, length)
+        inverses.append((inverse, share[inverse.sources, inverse.places]))
+    _apply(plan, diff_dst, diff_src, inverses, dense)
+
+
+def _apply(plan: Plan, src: Tensor, dst: Tensor, axes: _Axes, dense: bool) -> None:
+    src, dst = taps.image(src), taps.image(dst)
+    tables, shares = zip(*axes, strict=True)
+    pool.weighted_sum(plan, src, dst, tables, *shares)
+    if not dense:
+        return
+    (samples, height, _, channels), bits = src.shape, 8 * src.itemsize
+    faults = plan.scratch((samples, height, 2, channels), "int32")
+    sizes = tasks.sizes(plan, src.size, samples=samples, rows=height)
+    pipeline.add(plan, f"resize.faults_{bits}", src=pool.bits(src), dst=faults, **sizes)
+    rows, columns = (plan.literal(_reach(each.sources), "int32") for each in tables)
+    pipeline.add(
+        plan, f"resize.spread_{bits}", faults=faults, rows=rows, columns=columns, dst=pool.bits(dst)
     )
 
 
-def _axes(
-    plan: Plan, src: Tensor, dst: Tensor, steps: _Steps, rule: str
-) -> list[tuple[taps.Taps, np.ndarray]]:
+def _reach(sources: np.ndarray) -> np.ndarray:
+    """The last position that each line of a table reads, and minus the first."""
+    return np.stack([sources.max(1), -sources.min(1, where=sources >= 0, initial=2**30)], 1)
+
+
+def _axes(plan: Plan, src: Tensor, dst: Tensor, steps: _Steps, rule: str, dense: bool) -> _Axes:
     """For each axis, the old pixels that each new one reads, and their weights."""
-    plan.require_float32(src, dst)
+    pool.require_stored(plan, src, dst)
     plan.prefer(src.shape[1] >= 8, "too few channels to fill a vector")
     found = []
     for old, new, (rise, run) in zip(src.shape[2:], dst.shape[2:], steps, strict=True):
@@ -46,12 +74,13 @@ def _axes(
         at = (2 * np.arange(new, dtype=object) + (rule == "centre")) * rise
         at += {"centre": -run, "round": run}.get(rule, 0)
         below, share = (at // (2 * run)).astype(int), (at % (2 * run) / (2 * run)).astype(float)
-        if rule in ("floor", "round"):
+        if rule in _NEAREST:
             sources, shares = below[:, None], np.ones((new, 1))
         else:
             sources, shares = (
                 np.stack([below, below + (share > 0)], 1),
                 np.stack([1 - share, share], 1),
             )
-        found.append((taps.Taps(sources.clip(0, old - 1), np.indices(shares.shape)[1]), shares))
+        sources = np.where((shares > 0) | (not dense), sources.clip(0, old - 1), -1)
+        found.append((taps.Taps(sources, np.indices(shares.shape)[1]), shares))
     return found

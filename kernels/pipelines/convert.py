@@ -17,8 +17,8 @@ _F16, _F32, _U16, _U32 = hl.Float(16), hl.Float(32), hl.UInt(16), hl.UInt(32)
 def pipelines(target: Target) -> dict[str, Callable[[], Pipeline]]:
     """16-bit floats come and go as their bits, in uint16."""
     rules: dict[str, tuple[hl.Type, _Rule]] = {
-        "from_bfloat16": (_U16, lambda x: hl.reinterpret(_F32, hl.u32(x) << 16)),
-        "to_bfloat16": (_F32, _to_bfloat16),
+        "from_bfloat16": (_U16, from_bfloat16),
+        "to_bfloat16": (_F32, to_bfloat16),
         "from_float16": (_U16, _from_float16),
         "to_float16": (_F32, _to_float16),
         "from_int8": (hl.Int(8), hl.f32),
@@ -43,7 +43,12 @@ def _each(target: Target, element: hl.Type, rule: _Rule) -> Pipeline:
     return Pipeline([src, *sizes], {"dst": dst})
 
 
-def _to_bfloat16(x: hl.Expr) -> hl.Expr:
+def from_bfloat16(x: hl.Expr) -> hl.Expr:
+    """A bfloat16 is the upper half of a float32."""
+    return hl.reinterpret(_F32, hl.u32(x) << 16)
+
+
+def to_bfloat16(x: hl.Expr) -> hl.Expr:
     """Rounds to nearest even. The carry could turn a NaN into a number, so NaN is set apart."""
     bits = hl.reinterpret(_U32, x)
     rounded = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16

@@ -1,8 +1,12 @@
-"""Softmax and RMS norm along the rows of `[c, n]`. A row is read from memory once."""
+"""Softmax and RMS norm along `c` of `[c, n]`. A row is read from memory once.
+
+The `columns` variants run along `c` of `[c, x, n]`, where it is `x` that lies in order in memory.
+"""
 
 import math
 from collections.abc import Callable
 from functools import partial
+from operator import add
 
 import halide as hl
 
@@ -11,7 +15,9 @@ from ..targets import Target
 from . import Pipeline
 from .floats import exp, strictly, tensors
 from .sums import c, n, partial_sums
-from .tasks import side_by_side
+from .tasks import parallelize, side_by_side
+
+x = hl.Var("x")
 
 #: What `jax.nn.dot_product_attention` puts in place of a masked score.
 _MASKED = -0.7 * 3.4028234663852886e38
@@ -20,20 +26,33 @@ _CHAINS = 2
 
 
 def pipelines(target: Target) -> dict[str, Callable[[], Pipeline]]:
-    every = (
-        softmax, softmax_gradient, log_softmax, log_softmax_gradient, attention,
-        attention_gradient, rms_norm, rms_norm_gradient, rms_norm_sums,
-    )  # fmt: skip
-    return {each.__name__: partial(each, target) for each in every}
+    softmaxes = softmax, softmax_gradient, log_softmax, log_softmax_gradient
+    others = attention, attention_gradient, rms_norm, rms_norm_gradient, rms_norm_sums
+    return {
+        **{each.__name__: partial(each, _Rows, target) for each in softmaxes},
+        **{f"{each.__name__}_columns": partial(each, _Columns, target) for each in softmaxes},
+        **{each.__name__: partial(each, target) for each in others},
+    }
 
 
 class _Rows:
     """Schedules the stages that one row of `dst` needs."""
 
+    #: The indices after `c`.
+    row: tuple[hl.Var, ...] = (n,)
+
+    @staticmethod
+    def tensors(*names: str) -> list[hl.ImageParam]:
+        return tensors(2, *names)
+
     def __init__(self, target: Target, length: hl.Expr) -> None:
         self.dst = hl.Func("dst")
         self._lanes, self._length = target.lanes, length
         self._stages: list[hl.Func] = []
+
+    def read(self, tensor: hl.ImageParam | hl.Func) -> Callable[[hl.Expr], hl.Expr]:
+        """This row of a tensor, as a function of the position in it."""
+        return lambda at: tensor[(at, *self.row)]
 
     def kept(self, value: hl.Expr) -> hl.Func:
         """A row that is computed once and then read from the cache."""
@@ -51,7 +70,7 @@ class _Rows:
         return func[n]
 
     def sum(self, term: Callable[[hl.Expr], hl.Expr]) -> hl.Expr:
-        return self._reduce(term, 0.0, lambda a, b: a + b)
+        return self._reduce(term, 0.0, add)
 
     def max(self, term: Callable[[hl.Expr], hl.Expr]) -> hl.Expr:
         """May drop NaN, which reaches the result through the sum that follows."""
@@ -103,46 +122,104 @@ class _Rows:
         return Pipeline([*inputs, *sizes], outputs)
 
 
+class _Columns(_Rows):
+    """The same stages for a task's run of `x`, with vectors across it."""
+
+    row = (x, n)
+
+    @staticmethod
+    def tensors(*names: str) -> list[hl.ImageParam]:
+        return [_along_x(each) for each in tensors(3, *names)]
+
+    def kept(self, value: hl.Expr) -> hl.Func:
+        func = hl.Func("kept")
+        func[c, x, n] = value
+        return self._staged(func.reorder_storage(x, c, n).reorder(x, c))
+
+    def once(self, value: hl.Expr) -> hl.Expr:
+        func = hl.Func("once")
+        func[x, n] = value
+        return self._staged(func)[x, n]
+
+    def sum(self, term: Callable[[hl.Expr], hl.Expr]) -> hl.Expr:
+        """One running value would lose digits in float32."""
+        return self.once(hl.f32(self._running(lambda at: hl.f64(term(at)), hl.f64(0), add)))
+
+    def max(self, term: Callable[[hl.Expr], hl.Expr]) -> hl.Expr:
+        return self._running(term, hl.f32(-math.inf), hl.max)
+
+    def _running(
+        self, term: Callable[[hl.Expr], hl.Expr], start: hl.Expr, join: Callable[..., hl.Expr]
+    ) -> hl.Expr:
+        total, at = hl.Func("total"), hl.RDom([(0, self._length)]).x
+        total[x, n] = start
+        total[x, n] = join(total[x, n], term(at))
+        total.update().reorder(x, at).vectorize(x, self._lanes, hl.TailStrategy.GuardWithIf)
+        return self._staged(total)[x, n]
+
+    def _staged(self, func: hl.Func) -> hl.Func:
+        self._stages.append(func.vectorize(x, self._lanes, hl.TailStrategy.GuardWithIf))
+        return func
+
+    def pipeline(
+        self, value: hl.Expr, *inputs: hl.ImageParam | hl.Param, **more: hl.Expr
+    ) -> Pipeline:
+        self.dst[c, x, n] = value
+        _along_x(self.dst.output_buffer()).dim(0).set_bounds(0, self._length)
+        sizes = parallelize(self.dst, columns=x, samples=n)
+        self.dst.reorder(x, c, n).vectorize(x, self._lanes, hl.TailStrategy.GuardWithIf)
+        for func in self._stages:
+            func.compute_at(self.dst, n)
+        return Pipeline([*inputs, *sizes], {"dst": self.dst})
+
+
+def _along_x(tensor: hl.OutputImageParam) -> hl.ImageParam:
+    tensor.dim(0).set_stride(hl.Expr())
+    tensor.dim(1).set_stride(1)
+    return tensor
+
+
 def _minus(a: hl.Expr, b: hl.Expr) -> hl.Expr:
     """Infinity minus itself is NaN."""
     return strictly(lambda a, b: a - b, a, b)
 
 
 def _normalised(rows: _Rows, score: Callable[[hl.Expr], hl.Expr]) -> hl.Expr:
-    powers = rows.kept(exp(_minus(score(c), rows.max(score))))
-    return powers[c, n] * rows.once(1 / rows.sum(lambda at: powers[at, n]))
+    powers = rows.read(rows.kept(exp(_minus(score(c), rows.max(score)))))
+    return powers(c) * rows.once(1 / rows.sum(powers))
 
 
-def softmax(target: Target) -> Pipeline:
-    (src,) = tensors(2, "src")
-    rows = _Rows(target, src.width())
-    return rows.pipeline(_normalised(rows, lambda at: src[at, n]), src)
+def softmax(kind: type[_Rows], target: Target) -> Pipeline:
+    (src,) = kind.tensors("src")
+    rows = kind(target, src.width())
+    return rows.pipeline(_normalised(rows, rows.read(src)), src)
 
 
-def log_softmax(target: Target) -> Pipeline:
-    (src,) = tensors(2, "src")
-    rows = _Rows(target, src.width())
-    top = rows.max(lambda at: src[at, n])
-    total = rows.sum(lambda at: exp(_minus(src[at, n], top)))
+def log_softmax(kind: type[_Rows], target: Target) -> Pipeline:
+    (src,) = kind.tensors("src")
+    rows = kind(target, src.width())
+    top = rows.max(score := rows.read(src))
+    total = rows.sum(lambda at: exp(_minus(score(at), top)))
     logarithm = rows.once(strictly(lambda s: hl.select(hl.is_nan(s), s, hl.log(s)), total))
-    return rows.pipeline(_minus(_minus(src[c, n], top), logarithm), src)
+    return rows.pipeline(_minus(_minus(score(c), top), logarithm), src)
 
 
 def _pulled_back(rows: _Rows, out: hl.ImageParam, diff: hl.ImageParam) -> hl.Expr:
-    return out[c, n] * _minus(diff[c, n], rows.sum(lambda at: out[at, n] * diff[at, n]))
+    share, change = rows.read(out), rows.read(diff)
+    return share(c) * _minus(change(c), rows.sum(lambda at: share(at) * change(at)))
 
 
-def softmax_gradient(target: Target) -> Pipeline:
-    out, diff = tensors(2, "out", "diff")
-    rows = _Rows(target, out.width())
+def softmax_gradient(kind: type[_Rows], target: Target) -> Pipeline:
+    out, diff = kind.tensors("out", "diff")
+    rows = kind(target, out.width())
     return rows.pipeline(_pulled_back(rows, out, diff), out, diff)
 
 
-def log_softmax_gradient(target: Target) -> Pipeline:
-    out, diff = tensors(2, "out", "diff")
-    rows = _Rows(target, out.width())
-    total = rows.sum(lambda at: diff[at, n])
-    return rows.pipeline(diff[c, n] - exp(out[c, n]) * total, out, diff)
+def log_softmax_gradient(kind: type[_Rows], target: Target) -> Pipeline:
+    out, diff = kind.tensors("out", "diff")
+    rows = kind(target, out.width())
+    change = rows.read(diff)
+    return rows.pipeline(change(c) - exp(rows.read(out)(c)) * rows.sum(change), out, diff)
 
 
 class _Mask:
@@ -169,7 +246,7 @@ def attention(target: Target) -> Pipeline:
     (src,), mask = tensors(2, "src"), _Mask()
     rows = _Rows(target, src.width())
     scores = rows.kept(hl.select(mask(c), src[c, n] * mask.scale, hl.f32(_MASKED)))
-    return rows.pipeline(_normalised(rows, lambda at: scores[at, n]), src, *mask.inputs)
+    return rows.pipeline(_normalised(rows, rows.read(scores)), src, *mask.inputs)
 
 
 def attention_gradient(target: Target) -> Pipeline:

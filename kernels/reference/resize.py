@@ -36,15 +36,30 @@ def axes(
     return found
 
 
-def linear(x: jax.Array, axes: Sequence[Axis], centred: bool) -> jax.Array:
+def linear(x: jax.Array, axes: Sequence[Axis], centred: bool, dense: bool) -> jax.Array:
     """`centred` measures positions from the image's edge, not from the first pixel's centre."""
-    x, shift = jnp.moveaxis(x, 1, -1), Fraction(centred, 2)
+    x = jnp.moveaxis(x, 1, -1)
     for index, axis in enumerate(axes, 1):
-        at = np.array([(i + shift) * axis.step - shift for i in range(axis.new)], float)
+        if dense:
+            weights = matrix(axis, centred).astype(x.dtype)
+            x = jnp.moveaxis(jnp.tensordot(x, weights, (index, 0), precision="highest"), -1, index)
+            continue
+        at = _positions(axis, centred)
         share = (at % 1).reshape([-1 if each == index else 1 for each in range(x.ndim)])
         below, above = (_take(x, edge(at), index) for edge in (np.floor, np.ceil))
         x = below * (1 - share).astype(x.dtype) + above * share.astype(x.dtype)
     return jnp.moveaxis(x, -1, 1)
+
+
+def matrix(axis: Axis, centred: bool) -> np.ndarray:
+    """The weight of each old pixel in each new one, under `linear`."""
+    at = _positions(axis, centred).clip(0, axis.old - 1)
+    return np.maximum(0, 1 - abs(at - np.arange(axis.old)[:, None]))  # type: ignore[no-any-return]
+
+
+def _positions(axis: Axis, centred: bool) -> np.ndarray:
+    shift = Fraction(centred, 2)
+    return np.array([(i + shift) * axis.step - shift for i in range(axis.new)], float)
 
 
 def nearest(x: jax.Array, axes: Sequence[Axis], rounded: bool) -> jax.Array:

@@ -1,6 +1,8 @@
 """Stacked and bidirectional recurrent layers."""
 
+import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -70,6 +72,7 @@ def stack(
     return tuple(each.astype(x.dtype) for each in (y if time_major else y.swapaxes(0, 1), *states))
 
 
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 6))
 def _scan(
     cell: _Cell,
     given: jax.Array,
@@ -79,12 +82,42 @@ def _scan(
     live: _Optional,
     direction: int,
 ) -> tuple[_State, jax.Array]:
-    def step(state: _State, now: tuple[jax.Array, _Optional]) -> tuple[_State, jax.Array]:
-        share, is_live = now
-        new = cell(share, state[0] @ weights.T + bias[None], state)
-        if is_live is None:
-            return new, new[0]
-        kept = tuple(jnp.where(is_live, *pair) for pair in zip(new, state, strict=True))
-        return kept, jnp.where(is_live, new[0], 0)
+    """The final state and the outputs."""
+    return _steps(cell, weights, bias, live, direction, given, None, start)[0]
 
-    return lax.scan(step, start, (given, live), reverse=direction == 1)
+
+@_scan.defjvp
+def _scan_jvp(cell: _Cell, direction: int, primals: Any, tangents: Any) -> Any:
+    """The weights' tangent enters as one product outside the loop, and so does their gradient.
+
+    Left in the loop, the gradient would read and write a whole matrix on every step.
+    """
+    given, weights, bias, start, live = primals
+    steps = functools.partial(_steps, cell, weights, bias, live, direction)
+    results, linear, read = jax.linearize(steps, given, jnp.zeros_like(given), start, has_aux=True)
+    return results, linear(tangents[0], read @ tangents[1].T + tangents[2][None, None], tangents[3])
+
+
+def _steps(
+    cell: _Cell,
+    weights: jax.Array,
+    bias: jax.Array,
+    live: _Optional,
+    direction: int,
+    given: jax.Array,
+    offsets: _Optional,
+    start: _State,
+) -> tuple[tuple[_State, jax.Array], jax.Array]:
+    """`_scan` with `offsets` on the hidden state's shares, and the state that each step read."""
+
+    def step(state: _State, now: tuple[jax.Array, _Optional, _Optional]) -> tuple[_State, Any]:
+        share, offset, is_live = now
+        recurrent = state[0] @ weights.T + bias[None]
+        new = cell(share, recurrent if offset is None else recurrent + offset, state)
+        if is_live is None:
+            return new, (new[0], state[0])
+        kept = tuple(jnp.where(is_live, *pair) for pair in zip(new, state, strict=True))
+        return kept, (jnp.where(is_live, new[0], 0), state[0])
+
+    final, (out, read) = lax.scan(step, start, (given, offsets, live), reverse=direction == 1)
+    return (final, out), read

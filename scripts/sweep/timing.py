@@ -13,9 +13,10 @@ from .problem import Case
 from .steps import Steps
 
 _TOLERANCE = {"float32": 1e-4, "bfloat16": 5e-2}
-_ROUNDS, _TURN_SECONDS = 3, 0.008
-#: A step this many times slower than the fastest gets no more turns.
-_FAR_BEHIND = 3
+_TURN_SECONDS = 0.008
+#: For each round, how many times slower than the fastest a step may be and still get a turn. A
+#: first turn can be several times too slow, while the heap grows.
+_FAR_BEHIND = (math.inf, 20, 3)
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,8 @@ def measure(case: Case) -> Result:
 def race(runs: Mapping[str, Callable[[], Any]]) -> dict[str, float]:
     """Each function's seconds: the median call of its best turn."""
     best = dict.fromkeys(runs, math.inf)
-    for _ in range(_ROUNDS):
-        limit = _FAR_BEHIND * min(best.values())
+    for factor in _FAR_BEHIND:
+        limit = factor * min(best.values())
         for name, run in runs.items():
             if best[name] <= limit or best[name] < _TURN_SECONDS:
                 best[name] = min(best[name], _turn(run))

@@ -15,6 +15,8 @@ from .graph import Node, Value, reshaped
 _Roles = list[str]
 #: A masked score this low, and finite, has no weight unless all of a query's keys are masked.
 _MASKED = -1e30
+#: What may come between the softmax and the second product. 16-bit attention narrows there.
+_AFTER = ("reshape", "transpose", "convert_element_type")
 
 
 def match(softmax: Fusion) -> Fusion | None:
@@ -29,13 +31,13 @@ def match(softmax: Fusion) -> Fusion | None:
         before.append(scores.node)
         scores = operand
     weights, after = softmax.result, []
-    while (user := weights.only_user()) and user.name in ("reshape", "transpose"):
+    while (user := weights.only_user()) and user.name in _AFTER:
         after.append(user)
         weights = user.outputs[0]
     first = scores.made_by("dot_general")
     if not first or not user or user.name != "dot_general":
         return None
-    if any(precision_of(each) not in ("", "default") for each in (first, user)):
+    if not (_is_default(first) and _is_default(user)):
         return None
     for order in ("qk", "kq"):
         try:
@@ -43,6 +45,13 @@ def match(softmax: Fusion) -> Fusion | None:
         except _MismatchError:
             continue
     return None
+
+
+def _is_default(dot: Node) -> bool:
+    """Whether a product asks for nothing but sums in float32, which the op gives."""
+    algorithm = getattr(dot.params["precision"], "name", None)
+    own = {"bfloat16": "BF16_BF16_F32", "float16": "F16_F16_F32"}.get(dot.inputs[0].dtype.name, "")
+    return algorithm == own or precision_of(dot) in ("", "default")
 
 
 class _MismatchError(Exception):
@@ -136,6 +145,7 @@ def _assemble(
             scale = scale * factor if node.name == "mul" else scale / factor
     _check(roles[softmax.attributes["axis"]] == "k")
     for node in after:
+        _check(node.outputs[0].dtype in (node.inputs[0].dtype, first.inputs[0].dtype))
         roles = _moved(roles, node)
 
     side = int(second.inputs[1] is (after[-1].outputs[0] if after else softmax.result))

@@ -1,15 +1,18 @@
-"""`dot_general` without batch axes, as `matmul`."""
+"""`dot_general` without batch axes, as `matmul`, unless it is part of a resize."""
 
 import math
 from collections.abc import Sequence
 
 from ..op import BUILTIN
+from . import resize
 from .fusion import Fusion, View, out_dtype_of, precision_of, require
 from .graph import Node, Value, reshaped
 
 
 def match(node: Node) -> Fusion:
     """The op for a product of two tensors that are matrices up to a reshape."""
+    if found := resize.match_products(node):
+        return found
     (x, y), (out,) = node.inputs, node.outputs
     out_dtype = out_dtype_of(node)
     (x_summed, y_summed), (batch, _) = node.params["dimension_numbers"]
@@ -23,6 +26,8 @@ def match(node: Node) -> Fusion:
         x, y, x_summed, y_summed = y, x, y_summed, x_summed
         order, rows = order[rows:] + order[:rows], out.ndim - rows
     (x, x_leads), (y, y_leads) = _matrix(x, x_summed), _matrix(y, y_summed)
+    if (turned := y.made_by("transpose")) and y.ndim == 2:  # as in `x @ W.T`: packing turns it
+        y, y_leads = turned.inputs[0], not y_leads
     attributes = {
         "transpose_x": x_leads,
         "transpose_y": not y_leads,

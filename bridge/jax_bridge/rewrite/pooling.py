@@ -39,6 +39,8 @@ class _Pool:
             batch, spatial, channels = range(first), range(first, stop), range(stop, rank)
         else:  # channels first
             require(first > 0, "its window covers every axis")
+            is_across = rank > 3 and moving == [rank - 1] and self.strides[-1] == 1
+            require(not is_across, "its window slides along the channels")
             axis = 1 if first > 1 and rank <= 5 else first - 1
             batch, spatial, channels = range(axis), range(axis + 1, rank), range(axis, axis + 1)
         require(len(spatial) <= 3, "kernels take one to three spatial axes")

@@ -27,8 +27,8 @@ def match(node: Node) -> Fusion | None:
         return None
 
     def is_total(value: Value) -> bool:
-        total = value.through(*TRANSPARENT).made_by("reduce_sum")
-        is_same = total and total.inputs[0] is powers and total.params["axes"] == axes
+        total = _unconverted(value).through(*TRANSPARENT).made_by("reduce_sum")
+        is_same = total and _unconverted(total.inputs[0]) is powers and total.params["axes"] == axes
         return bool(is_same and value.shape == kept)
 
     def is_log_total(value: Value) -> bool:
@@ -47,6 +47,14 @@ def match(node: Node) -> Fusion | None:
                         BUILTIN[name], {"x": x}, {"axis": int(axes[0])}, node.origin, result
                     )
     return None
+
+
+def _unconverted(value: Value) -> Value:
+    """`value` before a conversion to or from float32, in which JAX sums 16-bit floats."""
+    node = value.made_by("convert_element_type")
+    dtypes = {value.dtype.name, node.inputs[0].dtype.name} if node else set()
+    is_for_sum = dtypes in ({"float32", "bfloat16"}, {"float32", "float16"})
+    return node.inputs[0] if node and is_for_sum else value
 
 
 def _cut(value: Value, axes: Sequence[int]) -> tuple[Any, ...]:
