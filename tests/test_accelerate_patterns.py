@@ -232,7 +232,7 @@ TRANSFORMER_PARTS = {
         [ATTENTION],
     ),
     "weakly masked": (attend(MASK, fill=-9.0), [("softmax",)]),
-    "over the queries": (attend(axis=2), []),
+    "over the queries": (attend(axis=2), [("softmax",)]),
     "log_softmax": (
         lambda q, k, v: jax.nn.log_softmax((q * k + v).reshape(8, -1)),
         [("log_softmax",)],

@@ -34,7 +34,9 @@ def trace(fn: Callable[..., Any], signature: Signature, arrays: Sequence[Any]) -
         found.extend((skeleton, updates))
         return outputs
 
-    return Traced(jax.make_jaxpr(flat)(*arrays), *found)
+    # The custom rule gives the same derivative, and would hide a softmax from its neighbours.
+    with jax.softmax_custom_jvp(False):
+        return Traced(jax.make_jaxpr(flat)(*arrays), *found)
 
 
 def accelerate(fn: Callable[_P, _R]) -> Callable[_P, _R]:
