@@ -61,11 +61,11 @@ def overlapped(compute: float, memory: float) -> float:
     return max(compute, memory) + min(compute, memory) / 4
 
 
-def parallel(plan: Plan, tasks: int, cycles: float) -> float:
-    """A loop of tasks. Threads start at different times, so it ends with part of a task."""
+def parallel(plan: Plan, tasks: int, cycles: float, tail: float = 0.15) -> float:
+    """A loop of tasks. Threads drift apart, so it ends with a `tail`, a part of a task."""
     if min(tasks, plan.threads) == 1:
         return tasks * (cycles + _TASK)
-    return (ceil_divide(tasks, plan.threads) + 0.15) * (cycles + _TASK) + _FORK
+    return (ceil_divide(tasks, plan.threads) + tail) * (cycles + _TASK) + _FORK
 
 
 def rectangles(rows: int, columns: int) -> Iterator[tuple[int, int]]:

@@ -112,7 +112,8 @@ def summed(
     """
     channels = diff_weights.shape[0]
     shape = (parts, ceil_divide(channels, block.columns), len(places), block.vectors, block.lanes)
-    if math.prod(shape) == diff_weights.size and (plain := in_place(diff_weights, block)):
+    is_whole = math.prod(shape) == diff_weights.size and (np.diff(places) == 1).all()
+    if is_whole and (plain := in_place(diff_weights, block)):
         yield plain.reshape(shape)
         return
     partial = plan.scratch(shape)
@@ -120,6 +121,7 @@ def summed(
     dst = flat(diff_weights)
     addresses = offsets(diff_weights.channels_last()[0], dst)[places]
     rows, k_stride = np.argsort(addresses, kind="stable"), diff_weights.strides[0]
+    rows = rows[np.searchsorted(addresses[rows], addresses[rows])]  # repeats may round differently
     least = 1 if k_stride == 1 else 8 * _LINE  # so that tasks seldom share a cache line
     pipeline.add(
         plan,

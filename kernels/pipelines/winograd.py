@@ -1,18 +1,20 @@
 """A convolution as a matrix product for each point of a transformed tile."""
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 
 import halide as hl
 
-from ..halide.blocks import SCHEMES, UNROLL, Scheme, Variant, variants
+from ..halide.winograd_schemes import SCHEMES, UNROLL, Scheme, Variant, variants
 from ..targets import Target
 from . import Pipeline, gemm
 from . import winograd_tiles as tiles
 from .epilogue import Epilogue
+from .floats import strictly
 from .gemm import lane, row, vector
 from .winograd_tiles import i, j
-from .winograd_transforms import transforms
+from .winograd_transforms import Line
 
 c, group, chunk, strip, panel, band, task = map(
     hl.Var, ["c", "group", "chunk", "strip", "panel", "band", "task"]
@@ -27,31 +29,38 @@ def pipelines(target: Target) -> dict[str, Callable[[], Pipeline]]:
     }
 
 
+def _windows(scheme: Scheme) -> list[int]:
+    return [rule.window for rule in scheme]
+
+
 def _weight_transform(
-    scheme: Scheme, weights: hl.ImageParam, lanes: int, panel_number: hl.Expr, *outer: hl.Var
+    scheme: Scheme,
+    weights: hl.ImageParam,
+    pieces: tiles.Pieces,
+    panel_number: hl.Expr,
+    *outer: hl.Var,
 ) -> tiles.Transform:
-    """The points of `weights[lane, vector, channel, x, y, panel]`, by `c` within a `group`."""
-    channel = gemm.first_channel(group, lanes, weights.dim(2).extent()) + c
-    is_new = hl.select(channel >= group * lanes, -1, 0)  # the last group repeats some channels
-    return tiles.Transform(
-        "filters",
-        transforms(scheme).evaluate,
-        scheme.window,
-        lambda x, y: gemm.mask(weights[lane, vector, channel, x, y, panel_number], is_new),
-        (vector, c, group, *outer),
-    )
+    """The points of `weights[lane, vector, channel, x, y, z, panel]`, by `c` within a `group`."""
+
+    def weight(x: hl.Expr, y: hl.Expr) -> hl.Expr:
+        tap = map(gemm.within, pieces.tap(group, x, y), gemm.extents(weights)[3:])
+        value = weights[(lane, vector, pieces.channel(group) + c, *tap, panel_number)]
+        return pieces.if_new(value, group, c, x, y)
+
+    return tiles.evaluated(scheme, _windows(scheme), weight, vector, c, group, *outer)
 
 
 def filters(scheme: Scheme, lanes: int) -> Pipeline:
     """All the transformed weights, as `dst[lane, i, j, vector, c, group, panel]`."""
-    weights = gemm.tensor("weights", 6)
-    dst = _weight_transform(scheme, weights, lanes, panel, panel).schedule(lanes)
+    weights = gemm.tensor("weights", 7)
+    pieces = tiles.Pieces(weights.dim(2).extent(), lanes)
+    dst = _weight_transform(scheme, weights, pieces, panel, panel).schedule(lanes)
     dst.fuse(group, panel, task).parallel(task)
-    return Pipeline([weights], {"dst": dst})
+    return Pipeline([weights, pieces.table], {"dst": dst})
 
 
 class _Convolution:
-    """`dst = epilogue(conv(src, weights))` on `[channel, x, y, n]`.
+    """`dst = epilogue(conv(src, weights))` on `[channel, x, y, z, n]`.
 
     A strip is `block.rows` tiles and a band is `strips` strips. A task transforms `bands` bands
     in turn, and multiplies each by `panels` panels of output channels. It sums over input
@@ -60,17 +69,16 @@ class _Convolution:
 
     def __init__(self, variant: Variant) -> None:
         self.scheme, self.block, self.place = variant
-        self.src, self.weights = gemm.tensor("src", 4), gemm.tensor("weights", 6)
-        scalars = gemm.integers("left top strips bands panels groups")
-        self.left, self.top, self.strips, self.bands, self.panels, self.groups = scalars
-        self.inputs = [self.src, self.weights, *scalars]
-        self.dst = gemm.result(4)
-        self.tiling = tiles.Tiling(self.dst.output_buffer(), self.scheme.tile)
-        self.depth = self.src.dim(0).extent()
-        self.chunks = gemm.ceil_divide(self.depth, self.groups * self.block.lanes)
+        self.tiling = tiles.Tiling(self.scheme, self.block.lanes)
+        self.weights, self.dst = gemm.tensor("weights", 7), gemm.result(5)
+        scalars = gemm.integers("strips bands panels groups")
+        self.strips, self.bands, self.panels, self.groups = scalars
+        self.inputs = [*self.tiling.inputs, self.weights, *scalars]
+        self.depth, self.pieces = self.tiling.src.dim(0).extent(), self.tiling.pieces
+        self.chunks = gemm.ceil_divide(self.pieces.groups, self.groups)
         self.split = gemm.Split(
             (self.tiling.count, self.bands * self.strips * self.block.rows),
-            (self.weights.dim(5).extent(), self.panels),
+            (self.weights.dim(6).extent(), self.panels),
         )
         self.panel = self.split.nearest(1, panel, task)
 
@@ -78,19 +86,24 @@ class _Convolution:
         """A tile's number within its task."""
         return (band * self.strips + strip) * self.block.rows + row
 
-    def _source(self, channel: hl.Expr, x: hl.Expr, y: hl.Expr) -> hl.Expr:
+    def _source(self, channel: hl.Expr, tap: Line) -> hl.Expr:
         tile = self.split.item(0, self._tile(row, strip, band), task)
-        pixel = self.tiling.pixel(tile, x - self.left, y - self.top, self.scheme.stride)
-        return tiles.padded(self.src, channel, pixel)
+        return self.tiling.source(channel, tile, tap)
 
-    def _term(self, channel: hl.Expr, x: hl.Expr, y: hl.Expr) -> hl.Expr:
-        weight = self.weights[lane, vector, channel, x, y, self.panel]
-        stride = self.scheme.stride
-        return self._source(channel, i * stride + x, j * stride + y) * weight
+    def _patch(self, x: hl.Expr, y: hl.Expr) -> hl.Expr:
+        return self._source(self.pieces.channel(group) + lane, self.pieces.tap(group, x, y))
+
+    def _term(self, channel: hl.Expr, x: hl.Expr, y: hl.Expr, z: hl.Expr) -> hl.Expr:
+        weight = self.weights[lane, vector, channel, x, y, z, self.panel]
+        across, down = self.scheme
+        value = self._source(channel, (i * across.stride + x, j * down.stride + y, z))
+        return strictly(operator.mul, value, weight)  # padding times NaN is NaN
 
     def _steps(self) -> tuple[list[hl.RVar], hl.Expr, hl.Expr]:
         """The loops over a chunk, with the channel and the group that they are at."""
-        _, steps = gemm.loops(UNROLL, self.block.lanes // UNROLL, self.groups)
+        nest, steps = gemm.loops(UNROLL, self.block.lanes // UNROLL, self.groups)
+        first = self.split.item(0, 0, task) // self.block.rows
+        nest.where(self.tiling.needs_point(first + band * self.strips + strip))
         return steps, steps[1] * UNROLL + steps[0], chunk * self.groups + steps[2]
 
     def _turns(self, point: hl.Expr | int, steps: Sequence[hl.RVar]) -> hl.Expr:
@@ -100,7 +113,7 @@ class _Convolution:
 
     def _from_memory(self, points: hl.Func) -> hl.Func:
         """The sums, as one chunk of what `filters` wrote. It prefetches the next band."""
-        block, count = self.block, self.scheme.points
+        block, (across, down) = self.block, self.scheme
         ready = gemm.tensor("filters", 7)
         for axis, stride in enumerate((block.lanes, block.columns, block.columns * block.lanes), 3):
             ready.dim(axis).set_stride(stride)
@@ -108,16 +121,17 @@ class _Convolution:
         self.inputs += [ready, *images.inputs, *filters.inputs]
         steps, this_c, this_group = self._steps()
         following = self.split.item(0, self._tile(0, 0, band + 1), task)
-        point = (panel * count + j) * count + i
+        point = (panel * down.points + j) * across.points + i
+        x, y = hl.min(i, across.filters - 1), hl.min(j, down.filters - 1)
         dot = gemm.product(
             block,
             points[this_c, i, j, this_group, row, strip, band, task],
-            ready[lane, i, j, vector, this_c, this_group, self.panel],
+            ready[lane, x, y, vector, this_c, this_group, self.panel],
             steps,
             (strip, i, j, chunk, *_OUTER),
             images.reads(following, self._turns(point, steps), steps[1], block.lanes // UNROLL),
             filters.reads(
-                (self.panel * count + j) * count + i,
+                (self.panel * down.filters + y) * across.filters + x,
                 self._turns(0, steps) * UNROLL,
                 this_c,
                 block.lanes,
@@ -146,9 +160,9 @@ class _Convolution:
         """The sums, transforming each chunk of weights once for the band."""
         lanes, ahead = self.block.lanes, gemm.Lookahead("weights")
         self.inputs += ahead.inputs
-        filters = _weight_transform(self.scheme, self.weights, lanes, self.panel, panel, task)
+        filters = _weight_transform(self.scheme, self.weights, self.pieces, self.panel, panel, task)
         steps, this_c, this_group = self._steps()
-        done = self._turns(j * self.scheme.points + i, steps)
+        done = self._turns(j * self.scheme.across.points + i, steps)
         dot = gemm.product(
             self.block,
             points[this_c, i, j, this_group, row, strip, band, task],
@@ -168,9 +182,9 @@ class _Convolution:
     def _from_registers(self, points: hl.Func) -> hl.Func:
         """The sums, transforming weights for each strip. A block's vectors are a line of points.
 
-        Chunks must divide the channels exactly, and each channel's taps must lie together.
+        The window is one piece, chunks divide its channels exactly, and their taps lie together.
         """
-        lanes, window, count = self.block.lanes, self.scheme.window, self.scheme.points
+        lanes, window, count = self.block.lanes, self.scheme.across.window, self.scheme.down.points
         ahead = gemm.Lookahead("weights", "later")
         self.inputs += ahead.inputs
         for axis, stride in ((2, window * window), (3, 1), (4, window)):
@@ -178,12 +192,12 @@ class _Convolution:
         _, steps = gemm.loops(lanes, self.groups)
         this_group = chunk * self.groups + steps[1]
         channel = gemm.within(this_group * lanes, self.depth - lanes + 1) + steps[0]
-        filters = tiles.Transform(
-            "filters",
-            transforms(self.scheme).evaluate,
-            window,
-            lambda x, y: self.weights[lane, 0, c, x, y, panel],
-            (c, panel),
+        filters = tiles.evaluated(
+            self.scheme,
+            _windows(self.scheme),
+            lambda x, y: self.weights[lane, 0, c, x, y, 0, panel],
+            c,
+            panel,
         )
         done = ((i * self.strips + strip) * self.groups + steps[1]) * lanes
         dot = gemm.product(
@@ -201,36 +215,32 @@ class _Convolution:
         return sums
 
     def pipeline(self) -> Pipeline:
-        (size, window, _), block, dst, split = self.scheme, self.block, self.dst, self.split
-        lanes, count, out = block.lanes, self.scheme.points, self.dst.output_buffer()
-        along, epilogue = transforms(self.scheme), Epilogue(4)
-        patch = partial(self._source, gemm.first_channel(group, lanes, self.depth) + lane)
-        spread = tiles.Transform(
-            "points", along.spread, count, patch, (group, row, strip, band, task)
-        )
+        scheme, block, dst, split = self.scheme, self.block, self.dst, self.split
+        lanes, sizes, out = block.lanes, [rule.tile for rule in scheme], dst.output_buffer()
+        epilogue = Epilogue(5)
+        spread = tiles.spread(scheme, self._patch, group, row, strip, band, task)
         ways = {"memory": self._from_memory, "cache": self._from_cache}
         sums = ways.get(self.place, self._from_registers)(spread.out)
-        results = tiles.Transform(
-            "results",
-            partial(along.interpolate, count=size),
-            count,
+        results = tiles.interpolated(
+            scheme,
+            sizes,
             lambda x, y: sums[(lane, vector, row, strip, x, y, *_OUTER)],
-            (vector, row, strip, *_OUTER),
+            *(vector, row, strip, *_OUTER),
         )
         work = self.strips, self.panels, self.bands, split.tasks
-        nest, r = gemm.loops(lanes, size, size, block.vectors, block.rows, *work)
+        nest, r = gemm.loops(lanes, *sizes, block.vectors, block.rows, *work)
         r_lane, r_x, r_y, r_vector, r_row, r_strip, r_panel, r_band, r_task = r
-        level, terms = hl.LoopLevel(dst, r_vector), (self.depth, window, window)
+        level, terms = hl.LoopLevel(dst, r_vector), gemm.extents(self.weights)[2:6]
         safe = tiles.redo_unless_finite(
-            results.schedule(lanes), size, lanes, terms, self._term, level
+            results.schedule(lanes), sizes, lanes, terms, self._term, level
         )
         split.take(nest, 0, self._tile(0, 0, r_band), r_task)
         index = split.take(nest, 1, r_panel, r_task) * block.vectors + r_vector
         tile = split.take(nest, 0, self._tile(r_row, r_strip, r_band), r_task)
-        # A tile is stored backwards: what overhangs the image lands on its edge and is overwritten.
-        dx, dy = size - 1 - r_x, size - 1 - r_y
+        # A tile is stored backwards: what a short one lacks lands on its edge and is overwritten.
+        dx, dy = sizes[0] - 1 - r_x, sizes[1] - 1 - r_y
         channel = gemm.first_channel(index, lanes, out.dim(0).extent()) + r_lane
-        to = (channel, *tiles.clamped(out, self.tiling.pixel(tile, dx, dy)))
+        to = (channel, *self.tiling.result(out, tile, dx, dy))
         dst[to] = epilogue(safe[(r_lane, dx, dy, *r[3:])], *to)
 
         stage = dst.update().allow_race_conditions().parallel(r_task)
@@ -241,9 +251,9 @@ class _Convolution:
         else:
             points.reorder_storage(lane, row, group, i, j, strip)
         points.bound_storage(group, gemm.odd(self.chunks * self.groups))
-        sums.compute_at(dst, r_panel).reorder_storage(lane, vector, i, j, row, strip)
+        sums.compute_at(dst, r_panel).reorder_storage(lane, vector, row, i, j, strip)
         sums.bound(vector, 0, block.vectors).bound(row, 0, block.rows)
-        sums.bound(i, 0, count).bound(j, 0, count)
+        sums.bound(i, 0, scheme.across.points).bound(j, 0, scheme.down.points)
         return Pipeline([*self.inputs, *epilogue.inputs], {"dst": dst})
 
 

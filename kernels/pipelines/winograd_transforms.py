@@ -11,13 +11,13 @@ import halide as hl
 import numpy as np
 from numpy.polynomial import polynomial
 
-from ..halide.blocks import Scheme
+from ..halide.winograd_schemes import PLAIN, Rule
 
 Line = Sequence[hl.Expr]
 
 #: Polynomials are evaluated at 0, plus and minus each of these, and infinity. 5/8 and 3/2 are
 #: exact in binary, and round several times less than the usual 1 and 2.
-_PAIRS = {4: (1.0,), 6: (0.625, 1.5)}
+_PAIRS = {4: (1.0,), 6: (0.625, 1.5), 8: (0.5, 1.0, 2.0)}
 
 
 def _dot(values: Line, weights: Iterable[float]) -> hl.Expr:
@@ -25,6 +25,18 @@ def _dot(values: Line, weights: Iterable[float]) -> hl.Expr:
     terms = sorted(zip(values, weights, strict=False), key=lambda term: term[1] != 1)
     first, *rest = (value * hl.f32(float(weight)) for value, weight in terms if weight)
     return sum(rest, first)
+
+
+class Plain:
+    """For an axis that is not transformed."""
+
+    def spread(self, x: Line) -> Line:
+        return x
+
+    evaluate = spread
+
+    def interpolate(self, m: Line, count: int) -> Line:
+        return m
 
 
 class Dense:
@@ -81,8 +93,8 @@ class Strided:
         return *(_dot(x[::2], polynomial.polyfromroots(each)) for each in roots), *x[1::2]
 
     def evaluate(self, g: Line) -> Line:
-        """Of the 3 taps, or of the gradients to the 4 results."""
-        outer, inner = (g[::2], [g[1]] * 4) if len(g) == 3 else (g, g)
+        """Of the gradients to the 4 results, or of the 3 taps, with the middle one once."""
+        outer, inner = (g[::2], [g[1]]) if len(g) == 3 else (g, g)
         return *(_dot(outer, [p**n for n in range(4)]) for p in self._POINTS), outer[-1], *inner
 
     def interpolate(self, m: Line, count: int) -> Line:
@@ -98,5 +110,7 @@ class Strided:
         return [outer(power, 3) + m[5 + power] for power in range(4)]
 
 
-def transforms(scheme: Scheme) -> Dense | Strided:
-    return Dense(scheme.points) if scheme.stride == 1 else Strided()
+def transforms(rule: Rule) -> Plain | Dense | Strided:
+    if rule == PLAIN:
+        return Plain()
+    return Dense(rule.points) if rule.stride == 1 else Strided()

@@ -10,13 +10,32 @@ from tests.kernels.convolution import ROLES, Problem, plan_at_random
 pytestmark = pytest.mark.parametrize("function", ROLES)
 
 
+class Padded(Problem):
+    """As in stock JAX, the gradient to the source multiplies weights by padding too."""
+
+    def expected(self, function, arrays):
+        if function != "backward_data":
+            return super().expected(function, arrays)
+        low, high = (tuple(np.subtract(self.window.extent, side) - 1) for side in self.window[3:])
+        window = self.window._replace(low=low, high=high)
+        mirror = Problem(self.batch, self.shapes["y"][1:-1], self.outputs, self.inputs, window)
+        values = dict(arrays, w=np.flip(arrays["w"], range(len(low))).swapaxes(-1, -2))
+        values["x"] = values.pop("y")
+        return mirror.expected("forward", values)
+
+
 def problem(batch, sizes, inputs, outputs, size=3, stride=1, low=(1, 1), high=(1, 1), oihw=False):
     window = Window((size, size), (stride, stride), (1, 1), low, high)
-    return Problem(batch, sizes, inputs, outputs, window, oihw)
+    return Padded(batch, sizes, inputs, outputs, window, oihw)
+
+
+def line(batch, length, inputs, outputs, size, dilation=1):
+    window = Window((size,), (1,), (dilation,), *[(size // 2 * dilation,)] * 2)
+    return Padded(batch, (length,), inputs, outputs, window)
 
 
 def windows(function):
-    """The sizes and strides that a kernel serves."""
+    """Square sizes and strides that a kernel serves."""
     return [(3, 1), (5, 1)] + [(3, 2)] * (function != "backward_data")
 
 
@@ -32,6 +51,59 @@ def test_awkward_shapes_on_any_machine(function, seed, monkeypatch):
     case = problem(int(rng.integers(1, 4)), sizes, *channels, *window, low, high, seed % 3 == 0)
     post_ops = seed % 2 and function != "backward_weights"
     case.check("winograd", function, case.arrays(function, post_ops))
+
+
+@pytest.mark.parametrize("seed", range(45))
+def test_any_window_with_one_long_axis(function, seed, monkeypatch):
+    rng = np.random.default_rng([1, seed])
+    plan_at_random(monkeypatch, rng)
+    rank = 1 + seed % 3
+    size, strides, dilations = (rng.integers(1, end, rank) for end in (5, 3, 4))
+    axis = rng.integers(rank)
+    size[axis], strides[axis] = rng.integers(3, 13), 1
+    if function == "backward_data":
+        strides[:] = 1
+    low, high = rng.integers(-1, 4, (2, rank))
+    sizes = (size - 1) * dilations + rng.integers(3, (200, 20, 7)[rank - 1], rank)
+    window = Window(*(tuple(each.tolist()) for each in (size, strides, dilations, low, high)))
+    channels = rng.choice([16, 17, 32, 47, 64][: 6 - rank], 2).tolist()
+    case = Problem(int(rng.integers(1, 4)), tuple(sizes.tolist()), *channels, window, seed % 4 == 0)
+    post_ops = seed % 2 and function != "backward_weights"
+    case.check("winograd", function, case.arrays(function, post_ops))
+
+
+@pytest.mark.parametrize(("batch", "side"), [(8, 7), (4, 14), (6, 5), (2, 13)])
+def test_strips_of_short_tiles(function, batch, side):
+    for size, stride in windows(function):
+        case = problem(batch, (side * stride,) * 2, 32, 48, size, stride, *[(size // 2,) * 2] * 2)
+        case.check("winograd", function, case.arrays(function))
+
+
+@pytest.mark.parametrize("size", [3, 4, 5, 11])
+def test_lines_keep_their_digits(function, size):
+    depth = 1360 if size == 11 else 4096  # the longest sums that are served
+    channels = (16, depth) if function == "backward_data" else (depth, 16)
+    for case in (line(1, 60, *channels, size), line(2, 50_000, 16, 16, size, 3)):
+        case.check("winograd", function, case.arrays(function))
+
+
+def test_longer_sums_are_cut_or_declined(function):
+    channels = (16, 20_000) if function == "backward_data" else (20_000, 16)
+    case = problem(1, (12, 12), *channels)
+    case.check("winograd", function, case.arrays(function))
+    case = line(1, 12, *channels, 3)
+    if function != "backward_weights":
+        with pytest.raises(jax.errors.JaxRuntimeError, match="round too much"):
+            case.run("winograd", function, case.arrays(function))
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_nan_and_infinity_in_a_line(function, value):
+    case = line(2, 90, 19, 40, 7, 3)
+    for name in case.arrays(function):
+        arrays = case.arrays(function)
+        arrays[name][1, 5, 5] = arrays[name][-1, -1, -2] = value
+        case.check("winograd", function, arrays)
 
 
 @pytest.mark.parametrize(
@@ -91,8 +163,8 @@ def test_inputs_that_no_window_reads_have_no_effect(function):
     case.check("winograd", function, arrays)
 
 
-def test_results_repeat_exactly(function):
-    case = problem(4, (20, 20), 40, 40)
+@pytest.mark.parametrize("case", [problem(4, (20, 20), 40, 40), line(4, 300, 200, 200, 7, 2)])
+def test_results_repeat_exactly(function, case):
     first, second = (case.run("winograd", function, case.arrays(function)) for _ in range(2))
     np.testing.assert_array_equal(first, second)
 
