@@ -26,20 +26,25 @@ class Block(NamedTuple):
         return f"{self.rows}x{self.vectors}"
 
 
+#: A direct gradient to the weights copies its operands, or reads them where they lie.
+GRADIENTS = COPYING, IN_PLACE = "gradient_copying", "gradient_in_place"
+
 # By the number of vector registers. A block also needs a register per vector of the right operand
 # and one for the left, and two FMA units with a latency of four cycles need eight accumulators.
-# The wide blocks load least, and the narrow ones waste least on other numbers of channels. The
-# gradients cut their rows from vectors of channels, so they take a power of two.
+# The wide blocks load least, and the narrow ones waste least on other numbers of channels. Gradients
+# that copy cut their rows from vectors of channels, so they take a power of two.
 _SHAPES = {
     32: {
         "direct": [(6, 4), (7, 3), (8, 2), (8, 1)],
-        "direct_gradient": [(4, 4), (8, 3), (8, 2), (8, 1)],
+        COPYING: [(4, 4), (8, 3), (8, 2)],
+        IN_PLACE: [(6, 4), (8, 3), (12, 2), (9, 2), (16, 1)],
         "winograd": [(8, 2), (7, 2), (4, 4)],
         "winograd_gradient": [(8, 2)],
     },
     16: {
         "direct": [(6, 2), (4, 3)],
-        "direct_gradient": [(4, 3), (4, 2)],
+        COPYING: [(4, 3), (4, 2)],
+        IN_PLACE: [(4, 3), (6, 2)],
         "winograd": [(6, 2), (4, 2)],
         "winograd_gradient": [(4, 3), (4, 2)],
     },

@@ -20,14 +20,11 @@ from .tasks import ELEMENTS_PER_TASK
 
 #: Weights that more strips than this read are worth copying into panels on every call.
 _STRIPS_TO_PACK = 16
-#: Up to this many terms or channels, the work around the product is a quarter of the whole.
-_FEW = 32
 
 
 @kernel
 def forward(plan: Plan, conv: Convolution) -> None:
     _check(plan, conv, conv.dst)
-    _prefer_long_sums(plan, conv.weights[0].size, conv.post_ops)
     patches = _patches(plan, conv.src, conv.window, conv.dst.shape[2:])
     with epilogue.fused(plan, conv.post_ops, conv.dst, _pixels) as finish:
         _multiply(plan, patches, conv.weights, conv.dst, conv.dst, finish)
@@ -42,7 +39,6 @@ def backward_data(plan: Plan, conv: SourceGradient) -> None:
     """
     diff_src, weights, diff_dst, window = conv.src, conv.weights, conv.dst, conv.window
     _check(plan, conv, diff_src)
-    _prefer_long_sums(plan, weights[:, 0].size, conv.post_ops)
     axes = [_phases(*values) for values in zip(diff_src.shape[2:], *window[:4], strict=True)]
     plan.prefer(math.prod(map(len, axes)) <= 64, "so large a stride takes too many steps")
     low = [max(0, *(-phase.first for phase in axis)) for axis in axes]
@@ -66,25 +62,20 @@ def backward_weights(plan: Plan, conv: WeightsGradient) -> None:
     memory = panels.flat(patches)
     corners, runs, length = _runs(patches, memory)
     pixels, channels = diff.shape
-    plan.prefer(
-        min(channels, len(runs) * length) > _FEW,
-        "with so few channels, oneDNN is faster for not copying its operands",
-    )
     best = min(blocking.gradients(plan, pixels, len(runs), length, channels), default=None)
     if not best:
         raise Decline("too few channels in a row of the window")
-    chunk_size = best.turns * best.block.unroll
     places = panels.cover(length, best.block.rows, len(runs))
     starts = np.add.outer(runs, np.arange(length)).ravel()[places[:: best.block.rows]]
     with panels.summed(plan, diff_weights, best.block, places, best.parts) as dst:
         pipeline.add(
             plan,
-            f"direct.gradient_{best.block.name}",
+            f"direct.{best.way}_{best.block.name}",
             src=memory,
             diff=diff,
             dst=dst,
             starts=plan.literal(starts, "int32"),
-            **_offsets(plan, "sources", corners, memory, chunk_size),
+            **_offsets(plan, "sources", corners, memory, best.chunk_size),
             turns=best.turns,
             chunks=best.chunks,
             strips=best.strips,
@@ -92,7 +83,7 @@ def backward_weights(plan: Plan, conv: WeightsGradient) -> None:
             **panels.lookahead(
                 plan,
                 pixels,
-                chunk_size,
+                best.chunk_size,
                 best.turns * best.strips * best.panels,
                 best.turns,
                 src=memory if best.strips == len(starts) and _is_stream(patches, memory) else None,
@@ -113,12 +104,6 @@ def _check(plan: Plan, conv: Convolution, across: Tensor) -> None:
         conv.src.channels_last().is_dense and conv.dst.channels_last().is_dense,
         "channels must be last in memory",
     )
-
-
-def _prefer_long_sums(plan: Plan, terms: int, post_ops: PostOps) -> None:
-    """The epilogue takes as long as several terms, even when it has nothing to do."""
-    plan.require(terms <= 2**18, "a float32 sum of so many products would round too much")
-    plan.prefer(any(post_ops) or terms > _FEW, "oneDNN is faster on short sums without post-ops")
 
 
 class _Phase(NamedTuple):
@@ -237,6 +222,7 @@ def _multiply(
     finish: dict[str, Any],
 ) -> None:
     """`part = finish(patches times weights)`, where `part` is some of the pixels of `dst`."""
+    plan.require(weights[0].size <= 2**18, "a float32 sum of so many products would round too much")
     channels, pixels, has_taps = dst.shape[1], part[:, 0].size, weights.size > 0
     if not has_taps:  # the product is zero, over no runs of these stand-ins
         zeros = plan.literal(np.zeros(channels))

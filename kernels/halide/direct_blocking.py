@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 from ..runtime.plan import Plan
 from . import costs
-from .blocks import Block, blocks
+from .blocks import COPYING, GRADIENTS, Block, blocks
 from .costs import FAR, ceil_divide, share
 
 #: Strips in a band. Short bands can be prefetched, and long ones read the weights less often.
 _BANDS = (4, 8, 64)
 #: Pixels in a chunk: a panel of them fills the first-level cache, and repays adding up its sums.
 _CHUNK = 192
+#: Pixels a multiple of this many floats apart crowd into a few sets of the first-level cache.
+_CROWDED = 128
 
 
 class Product(NamedTuple):
@@ -29,9 +31,11 @@ class Gradient(NamedTuple):
     """The arguments of `gradient`."""
 
     cycles: float
+    way: str
     block: Block
     parts: int
     chunks: int
+    chunk_size: int
     turns: int
     strips: int
     panels: int
@@ -75,9 +79,13 @@ def products(plan: Plan, pixels: int, runs: int, length: int, channels: int) -> 
 def gradients(plan: Plan, pixels: int, runs: int, length: int, channels: int) -> Iterator[Gradient]:
     """Ways to sum the products of `runs * length` rows and `channels` columns over pixels."""
     room = costs.room(plan)
-    for block in blocks(plan.target, "direct_gradient"):
+    for way, block in ((way, block) for way in GRADIENTS for block in blocks(plan.target, way)):
         if block.rows > length:
             continue
+        unroll, step = block.unroll, costs.step(block)
+        if way != COPYING:
+            is_crowded = length % _CROWDED == 0 or channels % _CROWDED == 0
+            unroll, step = 1, step * (1.2 if is_crowded else 1.05)
         all_strips = runs * ceil_divide(length, block.rows)
         all_panels = ceil_divide(channels, block.columns)
         total = all_strips * block.rows * all_panels * block.columns
@@ -86,18 +94,19 @@ def gradients(plan: Plan, pixels: int, runs: int, length: int, channels: int) ->
             rows, columns = strips * block.rows, panels * block.columns
             for size in costs.cuts(plan, pixels, tasks):
                 chunk_size = share(size, min(_CHUNK, max(32, room / (rows + columns))))
-                turns = ceil_divide(chunk_size, block.unroll)
-                chunk_size = turns * block.unroll
+                turns = ceil_divide(chunk_size, unroll)
+                chunk_size = turns * unroll
                 chunks = ceil_divide(size, chunk_size)
                 parts = ceil_divide(pixels, chunks * chunk_size)
-                one = chunk_size * costs.step(block) + 40 + 2 * block.rows * block.vectors
-                copy = 3.0 * strips + 2 * panels * block.vectors + 10
+                one = chunk_size * step + 40 + 2 * block.rows * block.vectors
+                copy = 3.0 * strips + 2 * panels * block.vectors + 10 if way == COPYING else 0
                 # Only a task that takes whole pixels has the next chunk prefetched.
-                copy += (rows + columns) * FAR * (0.25 if tasks == 1 else 1)
+                copy += (rows + columns) * FAR * (0.25 if tasks == 1 else 2)
                 resident = rows * columns + (rows + columns) * chunk_size <= room
-                sums = rows * columns * FAR * (1 if resident else chunks)
+                # Sums are written to cold memory and read back. Later chunks find them nearer.
+                sums = rows * columns * FAR * max(4, 0 if resident else 0.3 * chunks)
                 cycles = chunks * (strips * panels * one + chunk_size * copy) + sums
                 cycles = costs.parallel(plan, tasks * parts, cycles) + costs.summing(
                     plan, total, parts, channels % block.columns == length % block.rows == 0
                 )
-                yield Gradient(cycles, block, parts, chunks, turns, strips, panels)
+                yield Gradient(cycles, way, block, parts, chunks, chunk_size, turns, strips, panels)

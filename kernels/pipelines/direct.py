@@ -9,7 +9,7 @@ from functools import partial
 
 import halide as hl
 
-from ..halide.blocks import Block, blocks
+from ..halide.blocks import COPYING, GRADIENTS, Block, blocks
 from ..targets import Target
 from . import Pipeline, gemm
 from .epilogue import Epilogue
@@ -26,7 +26,9 @@ def pipelines(target: Target) -> dict[str, Callable[[], Pipeline]]:
     found: dict[str, Callable[[], Pipeline]] = {"pad": partial(pad, target.lanes)}
     for block, unroll in ((b, u) for b in blocks(target, "direct") for u in (1, b.unroll)):
         found[f"convolve_{block.name}_{unroll}"] = partial(convolve, block, unroll)
-    found |= {f"gradient_{b.name}": partial(gradient, b) for b in blocks(target, "direct_gradient")}
+    for way in GRADIENTS:
+        for block in blocks(target, way):
+            found[f"{way}_{block.name}"] = partial(gradient, block, way == COPYING)
     return found
 
 
@@ -108,36 +110,41 @@ def convolve(block: Block, unroll: int) -> Pipeline:
     return Pipeline([*inputs, *images[0].inputs, *images[1].inputs, *taps.inputs], {"dst": dst})
 
 
-def gradient(block: Block) -> Pipeline:
+def gradient(block: Block, copies: bool) -> Pipeline:
     """`dst[lane, vector, row, panel, part]`: each part of the pixels' gradient to the weights.
 
     Rows come in strips, which read `src` at `sources(pixel) + starts[strip]` onwards. A part is
     `chunks` chunks of `turns` turns of pixels. A task takes one part, `strips` strips and `panels`
-    panels, and copies each chunk of both operands into the order in which it reads them.
+    panels. If it `copies`, it first puts each chunk of both operands in the order it reads them.
     """
     src, diff = gemm.tensor("src", 1), gemm.tensor("diff", 2)
     starts, sources = gemm.tensor("starts", 1, hl.Int(32)), _Offsets("sources")
     scalars = turns, chunks, strips, panels = gemm.integers("turns chunks strips panels")
-    chunk_size = turns * block.unroll
+    unroll = block.unroll if copies else 1
+    chunk_size = turns * unroll
     dst = gemm.result(5)
     _, _, _, all_panels, parts = gemm.extents(dst.output_buffer())
     channels, pixels = gemm.extents(diff)
     split = gemm.Split((starts.width(), strips), (all_panels, panels), (parts, 1))
 
+    # A copy has zeros past the last pixel. Without one, the sum stops there.
     start = (split.item(2, 0, task) * chunks + chunk) * chunk_size
-    exists = hl.select(start + p < pixels, -1, 0)
+    exists = [hl.select(start + p < pixels, -1, 0)] if copies else []
     nearest = hl.min(start, pixels - 1)
-    further = hl.min(p, pixels - 1 - nearest)
-    left, right = hl.Func("left"), hl.Func("right")
-    first = sources(nearest, further) + starts[split.nearest(0, strip, task)]
+    further = hl.min(p, pixels - 1 - nearest) if copies else p
+    corner, left, right = hl.Func("corner"), hl.Func("left"), hl.Func("right")
+    corner[strip, task] = starts[split.nearest(0, strip, task)]
+    first = sources(nearest, further) + corner[strip, task]
     first = gemm.within(first, src.width() - block.rows + 1)
-    left[row, strip, p, chunk, task] = gemm.mask(src[first + row], exists)
+    left[row, strip, p, chunk, task] = gemm.mask(src[first + row], *exists)
     index = split.item(1, panel, task) * block.vectors + vector
     channel = gemm.first_channel(index, block.lanes, channels) + lane
     value = diff[channel, gemm.within(nearest + further, pixels)]
-    right[lane, vector, panel, p, chunk, task] = gemm.mask(value, exists)
-    _, steps = gemm.loops(block.unroll, turns)
-    step = steps[1] * block.unroll + steps[0]
+    right[lane, vector, panel, p, chunk, task] = gemm.mask(value, *exists)
+    terms, steps = gemm.loops(unroll, turns)
+    step = steps[1] * unroll + steps[0]
+    if not copies:
+        terms.where(start + step < pixels)
     ahead = gemm.Lookahead("src", "diff")
     done = (panel * strips + strip) * turns
     dot = gemm.product(
@@ -160,14 +167,15 @@ def gradient(block: Block) -> Pipeline:
     stage = dst.update().allow_race_conditions().parallel(r_task)
     stage.vectorize(r_lane).unroll(r_vector).unroll(r_row)
     dot.compute_at(dst, r_strip).update().unroll(steps[0])
-    left.compute_at(dst, r_chunk).reorder_storage(row, p, strip).bound_storage(
-        p, gemm.odd(chunk_size)
-    )
-    left.bound(row, 0, block.rows).vectorize(row)
-    right.compute_at(dst, r_chunk).reorder_storage(lane, vector, p, panel).bound_storage(
-        p, gemm.odd(chunk_size)
-    )
-    right.bound(lane, 0, block.lanes).bound(vector, 0, block.vectors).vectorize(lane).unroll(vector)
+    if copies:
+        for copy, order in ((left, (row, p, strip)), (right, (lane, vector, p, panel))):
+            copy.compute_at(dst, r_chunk).reorder_storage(*order)
+            copy.bound_storage(p, gemm.odd(chunk_size))
+        left.bound(row, 0, block.rows).vectorize(row)
+        right.bound(lane, 0, block.lanes).bound(vector, 0, block.vectors)
+        right.vectorize(lane).unroll(vector)
+    else:
+        corner.compute_at(dst, r_strip)
     return Pipeline([src, diff, starts, *sources.inputs, *scalars, *ahead.inputs], {"dst": dst})
 
 
