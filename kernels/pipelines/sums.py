@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import halide as hl
 
 from ..targets import Target
+from .gemm import ceil_divide, odd
 from .tasks import parallelize
 
 c, row, n, k, part, block = (hl.Var(name) for name in ("c", "row", "n", "k", "part", "block"))
@@ -32,15 +33,17 @@ def partial_sums(
 ) -> tuple[hl.Func, list[hl.Param]]:
     """`sums[c, k, part, n]` = the sum of `terms(row)[k]` over a part of the rows.
 
-    Memory is read in order, and the sums of one part stay in the first-level cache. `finish` may
-    adjust them at the end, and gets the part's number of rows first.
+    Rows that are added at once lie far apart, so that each is a stream for the prefetcher. The sums
+    of one part stay in the first-level cache. `finish` may adjust them at the end, and gets the
+    part's number of rows first.
     """
     end = hl.min(start + rows_per_part, rows)
-    step = hl.RDom([(0, (rows_per_part + _ROWS_AT_ONCE - 1) // _ROWS_AT_ONCE)])
-    first = start + step.x * _ROWS_AT_ONCE
+    apart = odd(ceil_divide(rows_per_part, _ROWS_AT_ONCE))
+    step = hl.RDom([(0, apart)])
+    first = start + step.x
     step.where(first < end)
     added = list(terms(hl.clamp(first, 0, rows - 1)))
-    for at in (first + i for i in range(1, _ROWS_AT_ONCE)):
+    for at in (first + i * apart for i in range(1, _ROWS_AT_ONCE)):
         more = zip(added, terms(hl.clamp(at, 0, rows - 1)), strict=True)
         added = [old + hl.select(at < end, new, 0) for old, new in more]
     running, sums = hl.Func("running"), hl.Func("sums")
