@@ -88,14 +88,11 @@ def backward_weights(plan: Plan, conv: WeightsGradient) -> None:
             groups=best.groups,
             panels=best.panels,
             **tiling.arguments(plan, UNROLL),
-            **panels.lookahead(
+            **_lookahead(
                 plan,
-                tiling.count,
-                best.turns * UNROLL,
-                best.turns * turns,
-                best.turns,
-                lead=tiling.lead,
-                src=conv.src if best.groups * block.lanes >= conv.src.shape[1] else None,
+                tiling,
+                (best.turns * UNROLL, best.turns * turns, best.turns),
+                conv.src if best.groups * block.lanes >= conv.src.shape[1] else None,
                 diff=conv.dst if best.panels == dst.shape[1] else None,
             ),
         )
@@ -132,6 +129,18 @@ def _prefer_to(
     plan.prefer(all(cycles < way.cycles for way in ways), _SLOWER)
 
 
+def _lookahead(
+    plan: Plan,
+    tiling: Tiling,
+    pace: tuple[int, int, int],
+    src: Tensor | None,
+    **results: Tensor | None,
+) -> dict[str, Tensor | float]:
+    """`panels.lookahead` for images, where `pace` is its batch, its turns and its loop."""
+    ahead = partial(panels.lookahead, plan, tiling.count, *pace)
+    return ahead(tiling.source_lead, src=src) | ahead(tiling.lead, cold=False, **results)
+
+
 def _from_memory(plan: Plan, best: blocking.Product, weights: Tensor) -> dict[str, Tensor | float]:
     """Transforms all the weights, each point of each panel into one run of memory."""
     (scheme, block, _), tiling, conv = best.variant, best.tiling, best.tiling.conv
@@ -145,17 +154,17 @@ def _from_memory(plan: Plan, best: blocking.Product, weights: Tensor) -> dict[st
     pipeline.add(
         plan, f"winograd.filters_{scheme.name}", weights=weights, pieces=pieces, dst=filters
     )
-    tiles, is_whole = tiling.count, best.panels == count
-    images = panels.lookahead(
+    images = _lookahead(
         plan,
-        tiles,
-        best.strips * block.rows,
-        best.strips * best.panels * scheme.points * depth // UNROLL,
-        block.lanes // UNROLL,
-        lead=tiling.lead,
-        src=conv.src,
-        dst=conv.dst if is_whole else None,
-        residual=conv.post_ops.residual if is_whole else None,
+        tiling,
+        (
+            best.strips * block.rows,
+            best.strips * best.panels * scheme.points * depth // UNROLL,
+            block.lanes // UNROLL,
+        ),
+        conv.src,
+        dst=conv.dst if best.panels == count else None,
+        residual=conv.post_ops.residual if best.panels == count else None,
     )
     turns = depth * best.strips
     runs = panels.lookahead(

@@ -136,11 +136,11 @@ def _products(plan: Plan, tiling: Tiling, variant: Variant) -> Iterator[Product]
                 again = panels * stored * _spilled(plan, inputs + sums + panels * stored, bands)
                 hiding = compute * scheme.filters / points
                 cycles = compute - hiding + costs.overlapped(hiding, first + again * _SHARED)
-                if bands * down > 1:  # then the first band alone must hide their arrival
-                    cycles += first
+                if bands > 1:  # then the first band alone must hide their arrival
+                    cycles += first / 2
                 # It waits for sums that spill, and for points that crowd even the shared cache.
                 cycles += sums * panels * chunks * FAR * _spilled(plan, sums + busy)
-                cycles += inputs * panels * _SHARED * _spilled(plan, inputs / 5)
+                cycles += inputs * panels * _SHARED * _spilled(plan, inputs / 3)
                 cycles += _images(plan, tiling, count, 1, panels / all_panels)
                 cycles = preparing + costs.parallel(plan, across * down, bands * cycles, _TAIL)
                 yield Product(cycles, tiling, variant, strips, bands, panels, groups)

@@ -94,7 +94,10 @@ def variants(target: Target) -> list[Variant]:
     shapes = blocks(target, "winograd")
     found = [Variant(scheme, shapes[0], "memory") for scheme in SCHEMES]
     found += [Variant(LARGE, block, "memory") for block in shapes[1:]]
-    found += [Variant(LARGE, block, "cache") for block in shapes if block.rows % 2 == 0]
-    if target.registers == 32:  # there is room for a line of 6 points of 4 tiles
+    wide = [block for block in shapes if block.rows % 2 == 0 and block.vectors > 1]
+    found += [Variant(LARGE, block, "cache") for block in wide]
+    if target.registers == 32:
+        found.append(Variant(STRIDED, shapes[1], "memory"))
+        # There is room for a line of 6 points of 4 tiles.
         found.append(Variant(LARGE, Block(4, 1, target.lanes), "registers"))
     return found

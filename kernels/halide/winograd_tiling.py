@@ -107,9 +107,18 @@ class Tiling:
         return self.conv.src.size / self.count, self.conv.dst.size / self.count
 
     @property
-    def lead(self) -> float:
+    def lead(self) -> int:
         """How many tiles a stream must run ahead by, for the lower rows of a tile."""
         return len(self._axes[2]) * (self.scheme.down != PLAIN)
+
+    @property
+    def source_lead(self) -> int:
+        """The same for the source, where the last piece reads further rows and planes."""
+        window, (_, down, across) = self.conv.window, map(len, self._axes)
+        planes, rows, _ = (
+            max(0, n - 1 - m) for n, m in zip(window.extent, window.low, strict=True)
+        )
+        return max(self.lead, rows // self.scheme.down.tile * across) + planes * down * across
 
     def arguments(self, plan: Plan, rows: int) -> dict[str, Tensor | float]:
         """For a pipeline that skips spare points for `rows` tiles at a time."""
