@@ -124,20 +124,6 @@ def test_memory_bound_ops_run_on_a_few_samples_at_a_time(monkeypatch):
     assert ran.count("halide.depthwise.forward") == 2
 
 
-def test_a_batch_whose_tensors_are_large_runs_in_pieces(monkeypatch):
-    def fn(w, x, **options):
-        skip = ops.conv2d(x, w["first"], paddings=1, data_format="NHWC", **options)
-        y = ops.conv2d(skip, w["middle"], paddings=1, data_format="NHWC", **options)
-        return ops.conv2d(jnp.concatenate([y, skip], -1), w["last"], data_format="NHWC", **options)
-
-    monkeypatch.setattr(native, "expected_threads", lambda: 2)
-    shapes = {"first": (64, 1, 3, 3), "middle": (64, 64, 3, 3), "last": (1, 128, 1, 1)}
-    w, x = {name: normal(*shape) for name, shape in shapes.items()}, normal(12, 64, 64, 1)
-    frozen = freeze(fn, w)
-    assert [row.shape[0] for row in explain(frozen, x).rows] == [3, 3, 3]
-    assert_close(frozen(x), fn(w, x, implementation="xla"))
-
-
 def test_integer_arithmetic_after_an_int8_op_is_not_folded_into_it():
     def fn(w, x):
         return ops.group_norm(x, w, groups=2, out_dtype="int8").out + x

@@ -1,7 +1,6 @@
 """Runs a stretch of ops on a few samples at a time, so that its tensors stay in cache.
 
-A large batch makes each layer write its result to main memory for the next one to read back. It
-also makes XLA ask for so much temporary memory that every call faults in fresh pages.
+A large batch makes each layer write its result to main memory for the next one to read back.
 """
 
 import functools
@@ -18,8 +17,6 @@ from .graph import Node, Value
 
 #: About a core's share of the last-level cache.
 _BYTES_PER_THREAD = 6 << 20
-#: The allocator keeps a freed block of under 32 MiB, and XLA's temporaries are one block.
-_MOST_LIVE_BYTES = 32 << 20
 #: An op with more FLOPs for each byte that it moves hides main memory behind its arithmetic.
 _FLOPS_PER_BYTE = 12
 #: A loop copies its inputs and outputs, so it must keep several times as much in cache.
@@ -44,10 +41,6 @@ def split_batches(
         traffic = {at: _traffic(nodes[at], constants) for at in range(start, end)}
         room = _BYTES_PER_THREAD * native.expected_threads()
         sizes = {at: _chunk(samples, moved / room) for at, moved in traffic.items()}
-        held = {at: sum(map(_bytes, leaving(start, at) + nodes[at].outputs)) for at in traffic}
-        if max(held.values()) >= _MOST_LIVE_BYTES:
-            sizes = {at: min(sizes[at], _chunk(samples, held[at] / room)) for at in sizes}
-            traffic = {at: max(traffic[at], held[at]) for at in traffic}
         while start < end:
             size = min(sizes[at] for at in range(start, end))
             first = max(at for at in range(start, end) if sizes[at] == size) + 1
