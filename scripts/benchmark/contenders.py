@@ -37,8 +37,9 @@ REFERENCE = "jax"
 HEADLINE = "bridge"
 """The contender whose speed over the fastest peer is the comparison's result."""
 
-_JAX = {
-    "JAX_PLATFORMS": "cpu",
+_BRIDGE = {"JAX_PLATFORMS": "cpu"}
+# Stock JAX takes long to compile these networks, and the cache does not change how it runs them.
+_JAX = _BRIDGE | {
     "JAX_COMPILATION_CACHE_DIR": str(CACHE / "jax"),
     "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
 }
@@ -58,7 +59,7 @@ _TORCH = _KEEP_MEMORY | {
 def _jax(
     name: str, mode: Mode, label: str, team: Team, function: str, networks: tuple[str, ...] = ()
 ) -> Contender:
-    environment = _JAX_ONEDNN if name == "jax-onednn" else _JAX
+    environment = {"jax": _JAX, "jax-onednn": _JAX_ONEDNN}.get(name, _BRIDGE)
     return Contender(name, mode, label, team, f"jax_steps:{function}", environment, (), networks)
 
 
