@@ -101,12 +101,17 @@ def _decide(call: Call, types: tuple[_Type, ...]) -> Decision:
             decision = replace(plain, reasons=decision.reasons, unfused=True)
     if call.implementation == "auto" or (decision.launches and not unserved):
         return decision
+    return _decide(relaxed(call, decision), types)
+
+
+def relaxed(call: Call, refused: Decision) -> Call:
+    """The call without the `implementation` that cannot serve it. An error if it is strict."""
     if call.strict:
         raise NotImplementedError(
             f"{call.op}: implementation={call.implementation!r} cannot serve this call: "
-            + "; ".join(decision.reasons)
+            + "; ".join(refused.reasons)
         )
-    return _decide(replace(call, implementation="auto"), types)
+    return replace(call, implementation="auto")
 
 
 def _search(call: Call, types: tuple[_Type, ...]) -> tuple[Decision, bool]:

@@ -7,7 +7,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -17,9 +17,12 @@ from . import blocking, cudnn, gpu_dispatch
 from .call import Call
 from .kernels.runtime import native
 from .primitive import bind
-from .rewrite import accelerate, chunking, constants, emit, entry, flatten, passes, pooling
+from .rewrite import accelerate, chunking, constants, emit, entry, flatten, image_sums, passes
 from .rewrite.arguments import Signature, Skeleton, Updates, is_array
 from .rewrite.graph import Value
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 
 #: How many input signatures keep their compiled program.
 _MOST_PROGRAMS = 64
@@ -30,7 +33,7 @@ _EMBEDDED_BYTES = 2 << 20
 _PLACED_BYTES = 16 << 10
 
 
-def freeze(fn: Callable[..., Any], weights: Any) -> Callable[..., Any]:
+def freeze(fn: Callable[Concatenate[Any, _P], _R], weights: Any) -> Callable[_P, _R]:
     """A compiled `g` with `g(*inputs) == fn(weights, *inputs)`.
 
     `fn` is accelerated, and whatever depends on the weights alone, such as folding batch norm and
@@ -133,7 +136,7 @@ class Frozen:
         is_local = jax.default_backend() == "cpu" and jax.device_count() == 1
         if is_local and native.is_built():
             nodes = chunking.split_batches(nodes, graph.result.inputs, shared)
-            pooling.sum_on_kernels(nodes)
+            image_sums.use_kernels(nodes)
         small = _smallest(folded, _EMBEDDED_BYTES if is_local else _PLACED_BYTES)
         large = {value: each.array for value, each in shared.items() if value not in small}
         fixed, places = graph.constants | small, (*large, *graph.inputs[count:])

@@ -1,7 +1,7 @@
 """Chooses the GPU kernel for a call, and keeps the reason for each that it passes over."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -39,12 +39,7 @@ def decide(call: Call, operands: Sequence[Any]) -> Decision:
     decision = _search(call, [aval_of(each) for each in operands])
     if decision.launches or call.implementation == "auto":
         return decision
-    if call.strict:
-        raise NotImplementedError(
-            f"{call.op}: implementation={call.implementation!r} cannot serve this call: "
-            + "; ".join(decision.reasons)
-        )
-    fallback = decide(replace(call, implementation="auto"), operands)
+    fallback = decide(dispatch.relaxed(call, decision), operands)
     return fallback if fallback.launches else decision
 
 

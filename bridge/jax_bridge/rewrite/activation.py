@@ -1,7 +1,6 @@
 """Recognises an activation, and its derivative, as one of the specs' elementwise ops."""
 
 import functools
-import heapq
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +14,7 @@ import numpy as np
 from .. import activations
 from ..activations import Fused
 from ..op import Library, Op
-from . import emit, normal_form, scalars
+from . import emit, normal_form, scalars, walks
 from .graph import Node, Value
 from .scalars import Program, UnknownError
 
@@ -33,38 +32,15 @@ def is_elementwise(node: Node) -> bool:
 
 def functions_of(x: Value) -> list[Value]:
     """The values that are elementwise functions of `x` and literals alone, in program order."""
-    found, queue = [x], [(0, 0, x)]
-    while queue and len(found) < _MOST_NODES:
-        for node in heapq.heappop(queue)[2].users:
-            known = all(each in found or each.uniform() is not None for each in node.inputs)
-            if known and is_elementwise(node) and len(node.outputs) == 1:
-                (value,) = node.outputs
-                if value not in found and value.shape == x.shape:
-                    found.append(value)
-                    heapq.heappush(queue, (value.index, len(found), value))
-    return sorted(found[1:], key=lambda value: value.index)
+    found: list[Value] = []
 
+    def follows(node: Node) -> bool:
+        is_known = all(each in found or each.uniform() is not None for each in node.inputs)
+        return is_known and is_elementwise(node) and [v.shape for v in node.outputs] == [x.shape]
 
-def steps(result: Value, inputs: Sequence[Value]) -> set[Node]:
-    """The nodes between some values and a function of them."""
-    nodes, pending = set(), [result]
-    while pending:
-        value = pending.pop()
-        if (
-            value not in inputs
-            and value.uniform() is None
-            and value.node
-            and value.node not in nodes
-        ):
-            nodes.add(value.node)
-            pending += value.node.inputs
-    return nodes
-
-
-def is_private(inputs: Sequence[Value], inside: set[Node], results: Sequence[Value]) -> bool:
-    """Whether `inputs`, and what `inside` computes other than `results`, are read only there."""
-    values = [*inputs, *(each for node in inside for each in node.outputs if each not in results)]
-    return all(user in inside for value in values for user in value.users)
+    for value in itertools.islice(walks.after(x, follows), _MOST_NODES):
+        found.append(value)
+    return found[1:]
 
 
 def candidates(x: Value) -> Iterator[tuple[Fused, Value]]:
@@ -82,7 +58,7 @@ def _identify(x: Value, result: Value) -> Fused | None:
         if not has_rules:
             agrees = _plain_derivative_agrees(program, found)
             return found if agrees else _with_own_rule(found, program)
-        if any(node.name == "custom_vjp_call" or _hides_vjp(node) for node in steps(result, [x])):
+        if any(map(_has_vjp, walks.steps(result, [x]))):
             return None
         return found if _same(_slope_by_rules(x, result), _spec_slope(found)) else None
     except UnknownError:
@@ -97,8 +73,9 @@ def _slope_by_rules(x: Value, result: Value) -> Program:
     return _slope(functools.partial(emit.evaluate, result, x), x.aval)
 
 
-def _hides_vjp(node: Node) -> bool:
-    return node.name == "remat2" and "custom_vjp_call" in str(node.params["jaxpr"])
+def _has_vjp(node: Node) -> bool:
+    is_hidden = node.name == "remat2" and "custom_vjp_call" in str(node.params["jaxpr"])
+    return is_hidden or node.name == "custom_vjp_call"
 
 
 def is_derivative(found: Fused, result: Value, x: Value, change: Value) -> bool:

@@ -8,9 +8,9 @@ import math
 from collections.abc import Sequence
 
 from ..op import BUILTIN
-from .activation import is_private, steps
 from .fusion import Fusion, View, precision_of
 from .graph import Node, Value, reshaped
+from .walks import is_private, steps
 
 _Roles = list[str]
 #: A masked score this low, and finite, has no weight unless all of a query's keys are masked.

@@ -9,7 +9,7 @@ import jax
 from jax.extend import source_info_util
 
 from ..call import vary, varying_axes
-from . import layouts
+from . import layouts, walks
 from .graph import Graph, Node, Value
 
 
@@ -21,19 +21,8 @@ def run(graph: Graph, arguments: Sequence[Any], nodes: Sequence[Node] | None = N
 
 def evaluate(result: Value, x: Value, array: Any) -> Any:
     """One value as a function of another."""
-    return run_nodes(needed([result], [x]), {x: array}, [result])[0]
-
-
-def needed(results: Sequence[Value], given: Sequence[Value]) -> list[Node]:
-    """The original nodes between some values and others, in program order."""
-    nodes: dict[Node, int] = {}
-    pending = list(results)
-    while pending:
-        value = pending.pop()
-        if value.node and value not in given and value.node not in nodes:
-            nodes[value.node] = value.index
-            pending += value.node.inputs
-    return sorted(nodes, key=nodes.__getitem__)
+    nodes = sorted(walks.before(result, lambda v: v is x), key=lambda node: node.outputs[0].index)
+    return run_nodes(nodes, {x: array}, [result])[0]
 
 
 def run_nodes(

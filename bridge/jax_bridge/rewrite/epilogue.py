@@ -10,7 +10,7 @@ import jax.numpy as jnp
 
 from .. import activations
 from ..op import BUILTIN
-from . import activation
+from . import activation, walks
 from .frame import Frame
 from .fusion import Fusion
 from .graph import Node, Value, reshaped
@@ -198,7 +198,7 @@ def _take_activation(chain: _Chain) -> bool:
     fusion, y = chain.fusion, chain.fusion.result
     if chain.may_set("fuse_activation"):
         for found, result in activation.candidates(y):
-            if activation.is_private([y], activation.steps(result, [y]), [result]):
+            if walks.is_private([y], walks.steps(result, [y]), [result]):
                 fusion.activation, fusion.result = found, result
                 return True
     return False

@@ -1,24 +1,21 @@
 """Batch, group, instance and layer normalisation: `(X - M) R scale + bias`."""
 
-import heapq
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import jax.numpy as jnp
 
 from ..op import BUILTIN
-from . import activation, graph
+from . import activation, graph, walks
 from .frame import Frame
 from .fusion import Fusion, View
 from .graph import TRANSPARENT, Node, Value
 from .moments import LINKS, Moments
 from .polynomial import Polynomial
 
-#: The longest spelling, with its gradient, has about a hundred values.
-_MOST_VALUES = 200
 _AFFINE = ("add", "add_any", "sub", "mul", "div", "neg", *TRANSPARENT)
 
 
@@ -110,22 +107,9 @@ class Norm:
                     yield value, new if p == atom else scaled
 
 
-def walk(start: Value, follows: Callable[[Node], bool]) -> Iterator[Value]:
-    """The values computed from `start` through certain nodes, in program order."""
-    seen, queue = {start}, [(start.index, 0, start)]
-    while queue and len(seen) < _MOST_VALUES:
-        value = heapq.heappop(queue)[2]
-        yield value
-        for node in filter(follows, value.users):
-            for each in node.outputs:
-                if each not in seen and each.node is node:
-                    seen.add(each)
-                    heapq.heappush(queue, (each.index, len(seen), each))
-
-
 def affine_users(x: Value) -> list[Value]:
     """The first few values of the size of `x` that sums and products make of it."""
-    found = walk(x, lambda node: node.name in _AFFINE and node.outputs[0].size == x.size)
+    found = walks.after(x, lambda node: node.name in _AFFINE and node.outputs[0].size == x.size)
     return list(itertools.islice(found, 1, 24))
 
 
@@ -159,7 +143,7 @@ def _forks(value: Value) -> bool:
 
 def _has_root(total: Value) -> bool:
     """A quick test that rules out most sums: a root follows by plain arithmetic."""
-    near = walk(total, lambda node: node.name in LINKS)
+    near = walks.after(total, lambda node: node.name in LINKS)
     return any(value.made_by("rsqrt", "sqrt", "pow") for value in near)
 
 

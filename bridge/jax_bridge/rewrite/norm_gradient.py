@@ -12,11 +12,11 @@ import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from . import activation, graph
+from . import activation, graph, walks
 from .fusion import Fusion
 from .graph import TRANSPARENT, Node, Value
 from .moments import LINKS, Moments
-from .norm import Norm, walk
+from .norm import Norm
 from .polynomial import Polynomial
 
 #: The most steps between the gradient at an activation's result and that at its argument.
@@ -41,7 +41,7 @@ def match(norm: Norm) -> Gradient | None:
     spread = {
         each
         for part in parts
-        for each in walk(part, lambda n: n.name in (*TRANSPARENT, "broadcast_in_dim"))
+        for each in walks.after(part, lambda n: n.name in (*TRANSPARENT, "broadcast_in_dim"))
     }
     changes = {
         other
@@ -81,7 +81,7 @@ def _read(norm: Norm, moments: Moments, change: Value) -> Gradient | None:
             return False
         return node.outputs[0].size != change.size or not (found or node.name == "select_n")
 
-    for value in walk(change, follows):
+    for value in walks.after(change, follows):
         if value.size == change.size and not found:
             rest = moments.read(value, frame.whole) - expected
             others = [
@@ -156,12 +156,12 @@ def _extensions(norm: Fusion, change: Value) -> Iterator[tuple[Fusion, Value, se
     reads = (_foreign_inputs(change, local, depth) for depth in range(1, _DEEPEST_DERIVATIVE))
     sources = dict.fromkeys(next(iter(each)) for each in reads if each and len(each) == 1)
     for outer, (found, result) in itertools.product(sources, activation.candidates(y)):
-        inside = activation.steps(result, [y]) | activation.steps(change, [y, outer])
+        inside = walks.steps(result, [y]) | walks.steps(change, [y, outer])
         if (
             found.record
             and found.kernel_derivative
             and outer.shape == change.shape == y.shape
-            and activation.is_private([y], inside, [result, change])
+            and walks.is_private([y], inside, [result, change])
             and activation.is_derivative(found, change, y, outer)
         ):
             yield replace(norm, tensors=tensors, result=result, activation=found), outer, inside

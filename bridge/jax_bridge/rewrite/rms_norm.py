@@ -1,11 +1,11 @@
 """`X (V + M M + epsilon) ** -0.5 scale`: normalisation by the root mean square of each row."""
 
 from ..op import BUILTIN
-from .activation import is_private, steps
 from .fusion import Fusion
 from .graph import Node
 from .norm import Geometry, affine_users
 from .polynomial import Polynomial
+from .walks import is_private, steps
 
 
 def match(node: Node) -> Fusion | None:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..op import BUILTIN
-from .activation import is_private, steps
 from .fusion import Fusion
 from .graph import TRANSPARENT, Node, Value
+from .walks import is_private, steps
 
 
 def match(node: Node) -> Fusion | None:
