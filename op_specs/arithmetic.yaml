@@ -1,4 +1,29 @@
-# XLA fuses these into their neighbours, which a kernel would prevent.
+- op : affine
+  doc : >
+    `fuse_activation(x * scale + bias + residual)` in one pass. `scale` and `bias` have one value for
+    each position of the last axis.
+  args : (Tensor x, Tensor scale, Tensor bias, Tensor residual)
+  extra_args : str fuse_activation="", float fuse_alpha=None, float fuse_beta=None
+  optional : scale, bias, residual
+  post_ops : scale, bias, residual, fuse_activation
+  expect :
+    x, scale, bias, residual : {dtype : floating}
+  checks :
+    - that : x.ndim > 0
+      else : x must have an axis, got shape {x.shape}
+  reference : widen(x)
+  finish : cast(out, x.dtype)
+  batch : x, residual, out
+  batch_when : x.ndim > 1
+  kernel :
+    cpu :
+      - func : halide.pointwise.forward
+        param : src=x, dst=out, post_ops
+  samples :
+    - {x : [3, 4, 19], scale : [19], bias : [19], residual : [3, 4, 19], fuse_activation : swish}
+    - {x : [70], bias : [70], fuse_activation : relu}
+
+# XLA fuses the rest into their neighbours, which a kernel would prevent.
 
 - &binary
   op : add

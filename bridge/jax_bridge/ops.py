@@ -21,6 +21,7 @@ __all__ = [
     "adaptive_pool3d",
     "adaptive_pool3d_grad",
     "add",
+    "affine",
     "batch_norm",
     "batch_norm_grad",
     "bilinear_interp",
@@ -491,6 +492,33 @@ def prelu(
     _call.to_layout("alpha", data_format, CHANNELS_LAST)
     _call.run()
     _call.to_layout("out", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def affine(
+    x: ArrayLike,
+    scale: OptionalTensor = None,
+    bias: OptionalTensor = None,
+    residual: OptionalTensor = None,
+    *,
+    fuse_activation: str = "",
+    fuse_alpha: float | None = None,
+    fuse_beta: float | None = None,
+    implementation: str = "auto",
+) -> jax.Array:
+    """`fuse_activation(x * scale + bias + residual)` in one pass. `scale` and `bias` have one
+    value for each position of the last axis.
+
+    Implementations, in order of preference: halide.pointwise.forward, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["affine"],
+        implementation,
+        x=x, scale=scale, bias=bias, residual=residual, fuse_activation=fuse_activation,
+        fuse_alpha=fuse_alpha, fuse_beta=fuse_beta,
+    )
+    _call.run()
     return _call.outputs()[0]
 
 

@@ -19,6 +19,7 @@ def shuffle_channel(x, group=1):
 ORACLES = {
     **{name: binary(getattr(np, name)) for name in ("add", "subtract", "multiply", "divide")},
     **{name: reduction(getattr(np, name)) for name in ("sum", "mean", "max", "min")},
+    "affine": lambda x, **fused: post_ops(x, -1, **fused),
     "reorder": lambda x: x,
     "shuffle_channel": shuffle_channel,
 }

@@ -1,7 +1,7 @@
 """Takes what follows an op into it: `activation(y * scale + bias + residual)`."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -64,15 +64,18 @@ class _Chain:
         self.changes.update(names)
 
 
-def extend(fusion: Fusion) -> Fusion:
-    """`fusion` with as many following steps as it can take. No intermediate has another user."""
+def extend(fusion: Fusion, first: Node | None = None) -> Fusion:
+    """`fusion` with as many following steps as it can take. No intermediate has another user.
+
+    Given the `first` step, the op's own result may have others.
+    """
     if fusion.channel_axis is None:
         return fusion
     fusion = replace(fusion, tensors=dict(fusion.tensors))
     chain = _Chain(fusion, fusion.view.into(fusion.result).shape[-1], [], set())
     settled = fusion.result, fusion.view, fusion.channel_axis
     while not fusion.activation:
-        user = fusion.result.only_user()
+        user, first = first or fusion.result.only_user(), None
         if user and user.name in ("reshape", "transpose"):
             if not _follow(fusion, chain.channels, user):
                 break
@@ -83,6 +86,20 @@ def extend(fusion: Fusion) -> Fusion:
     fusion.result, fusion.view, fusion.channel_axis = settled
     _fold(chain)
     return fusion
+
+
+def branches(fusion: Fusion) -> Iterator[Fusion]:
+    """`fusion` extended along each use of its result that it can take in."""
+    y = fusion.result
+    for found, result in activation.candidates(y):
+        if walks.is_private([], walks.steps(result, [y]), [result]):
+            yield replace(fusion, activation=found, result=result)
+    for user in filter(lambda node: node.attached, list(y.users)):
+        if user.name not in ("reshape", "transpose"):
+            if (longer := extend(fusion, user)).result is not y:
+                yield longer
+        elif _follow(moved := replace(fusion), fusion.view.into(y).shape[-1], user):
+            yield from branches(moved)
 
 
 def _follow(fusion: Fusion, channels: Any, node: Node) -> bool:

@@ -21,6 +21,7 @@ from . import (
     nested,
     norm,
     norm_gradient,
+    pointwise,
     pooling,
     resize,
     rms_norm,
@@ -71,6 +72,8 @@ def fuse(jaxpr: Any, constants: Sequence[Any], frozen: Sequence[Any]) -> tuple[G
         _each(program.nodes, ["gather"], _resize)
         if jax.default_backend() == "cpu":
             _each(program.schedule(), OPS, _inverted_residual)
+            if any(frozen):
+                _each(program.schedule(), OPS, _pointwise)
         return program, program.schedule()
 
     with contextlib.suppress(CycleError):
@@ -133,9 +136,19 @@ def _resize(node: Node) -> None:
 
 def _inverted_residual(node: Node) -> None:
     if found := inverted_residual.match(node):
-        with contextlib.suppress(MissError):  # the three ops stay, and that needs no note
-            found.require_kernel()
-            found.commit()
+        _offer(found)
+
+
+def _pointwise(node: Node) -> None:
+    for found in pointwise.matches(node):
+        _offer(found)
+
+
+def _offer(fusion: Fusion) -> None:
+    """Commits an op that has a kernel. Without it the program is fast too, so it leaves no note."""
+    with contextlib.suppress(MissError):
+        fusion.require_kernel()
+        fusion.commit()
 
 
 def _existing(node: Node) -> None:
