@@ -1,12 +1,15 @@
 // Parallel loops on XLA's own thread pool.
 #pragma once
 
+#include <sched.h>
+
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
-#include <set>
 #include <thread>
 #include <vector>
 
@@ -22,6 +25,15 @@ inline void Relax(int turn) {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
 #endif
+}
+
+// Moves this thread off a core, and leaves it free to run wherever it could before.
+inline void LeaveCore(int core) {
+  cpu_set_t allowed, others;
+  if (core < 0 || sched_getaffinity(0, sizeof allowed, &allowed)) return;
+  others = allowed;
+  CPU_CLR(core, &others);
+  if (!sched_setaffinity(0, sizeof others, &others)) sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
 // A lock for sections of a few instructions, where sleeping would cost more than the section.
@@ -70,14 +82,20 @@ class Team {
     }
     auto loop = std::make_shared<Loop>(count, std::min(count, threads_), body);
     int missing;
+    bool crowded;
     {
       std::lock_guard guard(lock_);
       open_.push_back(loop);
       missing = std::max(0, std::min(count, threads_) - 1 - helpers_);
       helpers_ += missing;
+      crowded = missing || std::any_of(cores_.begin(), cores_.end(),
+                                       [&](auto& seat) { return seat.second == loop->core; });
       ++opened_;
     }
     while (missing--) pool_->Schedule([this] { Help(); });
+    // Linux often wakes a thread on a core that is in use, and takes milliseconds to move it.
+    // A helper that waits behind the caller gets a turn here, in which it moves itself.
+    if (crowded) std::this_thread::yield();
     loop->Work(0);
     {
       std::lock_guard guard(lock_);
@@ -119,6 +137,7 @@ class Team {
       done.fetch_add(finished, std::memory_order_release);
     }
 
+    const int core = sched_getcpu();  // the caller's
     std::atomic<bool> drained{false};
     std::atomic<int> done{0};
     std::exception_ptr failure;
@@ -150,14 +169,14 @@ class Team {
       {
         std::lock_guard guard(lock_);
         seen = opened_;
-        if (!seat) {
-          while (seats_.count(++seat)) continue;
-          seats_.insert(seat);
-        }
+        if (!seat)
+          while (cores_.count(++seat)) continue;
+        cores_[seat] = sched_getcpu();
         for (auto& open : open_)
           if (!open->drained) loop = open;
-        if (!loop && !patient) return seats_.erase(seat), void(--helpers_);
+        if (!loop && !patient) return cores_.erase(seat), void(--helpers_);
       }
+      if (loop && loop->core == sched_getcpu()) LeaveCore(loop->core);
       if (loop) loop->Work(seat);
       patient = loop || AwaitLoop(seen);
     }
@@ -181,7 +200,7 @@ class Team {
   SpinLock lock_;
   std::vector<std::shared_ptr<Loop>> open_;
   int helpers_ = 0;
-  std::set<int> seats_;
+  std::map<int, int> cores_;  // by seat, where each helper last was
   alignas(128) std::atomic<uint64_t> opened_{0};
   alignas(128) std::atomic<int> calls_{0};
 };
