@@ -59,3 +59,5 @@ def _copy_licences(prefix: Path) -> None:
     for name, folder in folders.items():
         if folder.is_dir():
             shutil.copytree(folder, LIBRARY / "licenses" / name, dirs_exist_ok=True)
+    if folders["gcc"].is_dir():  # it has the exception, but not the licence that that amends
+        shutil.copy(Path(__file__).with_name("GPL-3.0.txt"), LIBRARY / "licenses/gcc")
