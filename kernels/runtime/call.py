@@ -52,6 +52,8 @@ class Operand:
             )
 
         def take(*arguments: Any) -> Operand:
+            if view in ("reshape", "transpose") and not (arguments and np.iterable(arguments[0])):
+                arguments = (arguments or tuple(range(self.ndim))[::-1],)  # as NumPy reads them
             if view == "reshape":
                 (sizes,) = arguments
                 rest = self.size // math.prod(size for size in sizes if size != -1)
