@@ -25,3 +25,23 @@
   batch : x, out
   samples :
     - {x : [2, 12, 3, 4], group : 3}
+
+- op : concat
+  doc : "`x` and then `y` along their last axis."
+  args : (Tensor x, Tensor y)
+  expect :
+    x : {dtype : floating}
+    y : {dtype : x}
+  checks :
+    - that : x.ndim == y.ndim > 0 and x.shape[:-1] == y.shape[:-1]
+      else : y must have the shape {x.shape} but for its last axis, got {y.shape}
+  reference : jnp.concatenate([x, y], -1)
+  batch : x, y, out
+  batch_when : x.ndim > 1
+  kernel :
+    cpu :
+      - func : halide.pointwise.concatenate
+        param : parts=[x, y], dst=out
+  samples :
+    - {x : [3, 4, 19], y : [3, 4, 32]}
+    - {x : [5], y : [2]}

@@ -27,6 +27,7 @@ __all__ = [
     "bilinear_interp",
     "bilinear_interp_grad",
     "clip",
+    "concat",
     "conv1d",
     "conv1d_grad",
     "conv1d_transpose",
@@ -1600,6 +1601,26 @@ def shuffle_channel(
     _call.to_layout("x", data_format, CHANNELS_LAST)
     _call.run()
     _call.to_layout("out", CHANNELS_LAST, out_format or data_format)
+    return _call.outputs()[0]
+
+
+@_wrapper.compiled
+def concat(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    implementation: str = "auto",
+) -> jax.Array:
+    """`x` and then `y` along their last axis.
+
+    Implementations, in order of preference: halide.pointwise.concatenate, xla.
+    """
+    _call = _wrapper.Invocation(
+        _OPS["concat"],
+        implementation,
+        x=x, y=y,
+    )
+    _call.run()
     return _call.outputs()[0]
 
 

@@ -58,11 +58,6 @@ def run(plan: Plan, stages: Sequence[Stage]) -> None:
     routines.add(plan, tasks)
 
 
-def image(plan: Plan, samples: int, channels: int, *sizes: int) -> Tensor:
-    """Scratch with channels last in memory."""
-    return plan.scratch((samples, *sizes, channels)).channels_first()
-
-
 def _reach(convs: Sequence[Convolution], rows: range) -> tuple[list[range], tuple[int, ...]]:
     """The rows of each tensor that some rows of the last one need, and each call's top padding."""
     spans = [rows]
@@ -90,7 +85,7 @@ def _band(
     for (kernel, conv), rows, low in zip(stages, heights[1:], lows, strict=True):
         _, channels, _, width = conv.dst.shape
         is_last = conv is stages[-1][1]
-        dst = last if is_last else image(plan, src.shape[0], channels, rows, width)
+        dst = last if is_last else plan.image(src.shape[0], channels, rows, width)
         window = conv.window._replace(low=(low, *conv.window.low[1:]))
         window = window._replace(high=window.overhang(src.shape[2:], dst.shape[2:]))
         post_ops = conv.post_ops._replace(residual=residual if is_last else None)

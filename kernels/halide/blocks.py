@@ -31,8 +31,8 @@ GRADIENTS = COPYING, IN_PLACE = "gradient_copying", "gradient_in_place"
 
 # By the number of vector registers. A block also needs a register per vector of the right operand
 # and one for the left, and two FMA units with a latency of four cycles need eight accumulators.
-# The wide blocks load least, and the narrow ones waste least on other numbers of channels. Gradients
-# that copy cut their rows from vectors of channels, so they take a power of two.
+# The wide blocks load least, and the narrow ones waste least on other numbers of channels.
+# Gradients that copy cut their rows from vectors of channels, so they take a power of two.
 _SHAPES = {
     32: {
         "direct": [(6, 4), (7, 3), (8, 2), (8, 1)],

@@ -71,10 +71,8 @@ def _settle(plan: Plan, conv: Convolution) -> None:
 
 def _room(plan: Plan, like: Tensor, *filled: int) -> Tensor:
     """Scratch with axis 1 last in memory, and at least a vector long on the axes `filled`."""
-    shape = [
-        max(n, plan.target.lanes) if axis in filled else n for axis, n in enumerate(like.shape)
-    ]
-    return plan.scratch((shape[0], *shape[2:], shape[1])).channels_first()
+    lanes = plan.target.lanes
+    return plan.image(*(max(n, lanes) if at in filled else n for at, n in enumerate(like.shape)))
 
 
 def _copied(plan: Plan, tensor: Tensor, *filled: int) -> Tensor:

@@ -1,5 +1,6 @@
 """Conversions between float32 and the narrow types."""
 
+import math
 from dataclasses import replace
 
 from ..runtime.plan import Plan
@@ -43,5 +44,5 @@ def _flat(plan: Plan, name: str, src: Tensor, dst: Tensor) -> None:
         for each in (src, dst)
     )
     # Tasks of whole cache lines share none, and end on whole vectors.
-    size = -(-dst.size // (64 * tasks.count(plan, dst.size // 2))) * 64
+    size = 64 * math.ceil(dst.size / (64 * tasks.count(plan, dst.size // 2)))
     pipeline.add(plan, f"convert.{name}", src=src, dst=dst, elements_per_task=size)

@@ -4,6 +4,7 @@ Dilated windows, and the gradients of strided ones, become dense windows over ev
 Columns that no tile can take are left to the pipelines that read their taps from a table.
 """
 
+import math
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
@@ -35,7 +36,7 @@ class Span(NamedTuple):
 
     @property
     def tiles(self) -> int:
-        return -(-len(self.written) // self.tile)
+        return math.ceil(len(self.written) / self.tile)
 
 
 def columns(tensor: Tensor, chosen: range) -> Tensor:

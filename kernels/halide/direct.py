@@ -11,7 +11,7 @@ import numpy as np
 
 from ..runtime.arguments import Convolution, SourceGradient, WeightsGradient
 from ..runtime.plan import Plan, kernel
-from ..runtime.records import PostOps, Window
+from ..runtime.records import Window
 from ..runtime.tensor import Decline, Tensor
 from . import direct_blocking as blocking
 from . import epilogue, panels, pipeline

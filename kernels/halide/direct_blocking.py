@@ -79,7 +79,7 @@ def products(plan: Plan, pixels: int, runs: int, length: int, channels: int) -> 
 def gradients(plan: Plan, pixels: int, runs: int, length: int, channels: int) -> Iterator[Gradient]:
     """Ways to sum the products of `runs * length` rows and `channels` columns over pixels."""
     room = costs.room(plan)
-    for way, block in ((way, block) for way in GRADIENTS for block in blocks(plan.target, way)):
+    for way, block in ((w, b) for w in GRADIENTS for b in blocks(plan.target, w)):
         if block.rows > length:
             continue
         unroll, step = block.unroll, costs.step(block)

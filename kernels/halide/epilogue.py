@@ -96,7 +96,7 @@ def finish(plan: Plan, src: Tensor, dst: Tensor, post_ops: PostOps) -> None:
         f"pointwise.finish_{form}",
         src=rows(src),
         dst=rows(dst),
-        rows_per_task=-(-ELEMENTS_PER_TASK // width),
+        rows_per_task=math.ceil(ELEMENTS_PER_TASK / width),
         **_tensors(plan, post_ops, dst, rows),
         **parameters,
     )

@@ -33,8 +33,8 @@ def forward(
         "the first convolution may be faster by Winograd's algorithm",
     )
     samples, channels = src.shape[0], weights[0].shape[0]
-    wide = bands.image(plan, samples, channels, *windows[0].positions(src.shape[2:]))
-    mixed = bands.image(plan, samples, channels, *dst.shape[2:])
+    wide = plan.image(samples, channels, *windows[0].positions(src.shape[2:]))
+    mixed = plan.image(samples, channels, *dst.shape[2:])
     stages: list[bands.Stage] = [
         (direct.forward, Convolution(src, weights[0], wide, windows[0], 1, True, first)),
         (

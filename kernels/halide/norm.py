@@ -211,7 +211,8 @@ class _Norm:
     def by_element(self, name: str, **values: Tensor | float) -> None:
         """Appends a pipeline that writes a tensor of the data's shape."""
         samples, rows, channels = self.shape
-        loops = {"samples": samples, "rows": rows, "blocks": -(-channels // self.plan.target.lanes)}
+        blocks = math.ceil(channels / self.plan.target.lanes)
+        loops = {"samples": samples, "rows": rows, "blocks": blocks}
         sizes = tasks.sizes(self.plan, math.prod(self.shape), **loops)
         pipeline.add(self.plan, f"norm.{name}", **sizes, **values)
 

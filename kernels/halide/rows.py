@@ -1,5 +1,6 @@
 """Adds a pipeline of `kernels/pipelines/rows.py` to a plan."""
 
+import math
 from collections.abc import Mapping
 
 from ..runtime.plan import Plan
@@ -22,5 +23,5 @@ def add(
     matrices = {key: each.reshape((-1, width)) for key, each in tensors.items()}
     dst = matrices["dst"]
     plan.prefer(dst.size >= 1024, "so few values are faster inline")
-    sizes = tasks.sizes(plan, dst.size, samples=-(-dst.shape[0] // ROWS_AT_ONCE))
+    sizes = tasks.sizes(plan, dst.size, samples=math.ceil(dst.shape[0] / ROWS_AT_ONCE))
     pipeline.add(plan, f"rows.{name}", **matrices, **(others or {}), **sizes)

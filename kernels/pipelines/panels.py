@@ -15,7 +15,6 @@ def pipelines(target: Target) -> dict[str, Callable[[], Pipeline]]:
     return {
         "pack": lambda: pack(target.lanes),
         "pack_transposed": lambda: pack_transposed(target.lanes),
-        "copy": lambda: copy(target.lanes),
         "unpack": lambda: unpack(target.lanes, transposed=False),
         "unpack_transposed": lambda: unpack(target.lanes, transposed=True),
     }
@@ -69,21 +68,6 @@ def pack_transposed(lanes: int) -> Pipeline:
     dst.update().fuse(r[4], r[5], r_task).parallel(r_task)
     squares.in_registers(stages, lanes, dst, r[2])
     return Pipeline(weights.inputs, {"dst": dst})
-
-
-def copy(lanes: int) -> Pipeline:
-    """`dst = src` on five axes, where `src` has any strides."""
-    src, dst, (per_task,) = gemm.tensor("src", 5), hl.Func("dst"), gemm.integers("rows_per_task")
-    src.dim(0).set_stride(hl.Expr())
-    at = (c, row, *map(hl.Var, "xyz"))
-    dst[at] = src[at]
-
-    dst.vectorize(c, lanes, hl.TailStrategy.GuardWithIf)
-    dst.split(row, task, row, per_task, hl.TailStrategy.GuardWithIf)
-    for axis in at[2:]:
-        dst.fuse(task, axis, task)
-    dst.parallel(task).specialize(src.dim(0).stride() == 1)
-    return Pipeline([src, per_task], {"dst": dst})
 
 
 def unpack(lanes: int, transposed: bool) -> Pipeline:

@@ -89,6 +89,10 @@ class Plan:
         """Uninitialised row-major memory, aligned to 128 bytes, for the length of one call."""
         return Tensor.dense(shape, dtype)
 
+    def image(self, samples: int, channels: int, *sizes: int) -> Tensor:
+        """Scratch of shape (N, C, *spatial), with channels last in memory."""
+        return self.scratch((samples, *sizes, channels)).channels_first()
+
     def scratch_like(self, tensor: Tensor, dtype: str | None = None) -> Tensor:
         """Scratch with the shape of `tensor`, and its axes in the same order in memory."""
         order = tensor.order

@@ -20,6 +20,7 @@ ORACLES = {
     **{name: binary(getattr(np, name)) for name in ("add", "subtract", "multiply", "divide")},
     **{name: reduction(getattr(np, name)) for name in ("sum", "mean", "max", "min")},
     "affine": lambda x, **fused: post_ops(x, -1, **fused),
+    "concat": lambda x, y: np.concatenate([x, y], -1),
     "reorder": lambda x: x,
     "shuffle_channel": shuffle_channel,
 }

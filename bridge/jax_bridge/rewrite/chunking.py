@@ -70,9 +70,6 @@ def _bytes(value: Value) -> int:
 
 def _samples(node: Node, constants: Collection[Value]) -> int | None:
     """The batch size of an op whose samples do not interact, and whose weights are constant."""
-    if node.name == "concatenate" and node.params["dimension"]:
-        is_plain = all(v not in constants and isinstance(v.size, int) for v in node.inputs)
-        return int(node.outputs[0].shape[0]) if is_plain else None
     if node.name != "jax_bridge":
         return None
     call, values = node.params["call"], (*node.inputs, *node.outputs)

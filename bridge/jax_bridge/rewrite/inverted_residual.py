@@ -7,11 +7,11 @@ from typing import Any
 import jax
 
 from ..call import Call
-from ..kernels.runtime.tensor import Decline, Tensor
 from ..op import BUILTIN
 from ..primitive import bind
+from . import walks
 from .fusion import Fusion
-from .graph import Node, Value, inverse
+from .graph import Node
 
 #: How each convolution's tensors are named in the op.
 _PREFIXES = "expand_", "depthwise_", ""
@@ -83,24 +83,11 @@ def _is_convolution(node: Node) -> bool:
 
 def _feeding(node: Node) -> Node | None:
     """The convolution whose result is, as it lies in memory, read only as this node's input."""
-    value = node.inputs[0]
-    view = Tensor.dense(_sizes(value), "float32")
-    while value.only_user() and (maker := value.made_by("transpose", "reshape")):
-        value = maker.inputs[0]
-        if maker.name == "transpose":
-            view = view.transpose(inverse(maker.params["permutation"]))
-        else:
-            try:
-                view = view.reshape(_sizes(value))
-            except Decline:
-                return None
-    is_same = view.is_dense and value.shape == node.inputs[0].shape and value.only_user()
-    return value.node if is_same and value.node and _is_convolution(value.node) else None
-
-
-def _sizes(value: Value) -> list[int]:
-    """A shape, with a stand-in for a symbolic size."""
-    return [size if isinstance(size, int) else 2 for size in value.shape]
+    chain = walks.unmoved(node.inputs[0])
+    if not chain or chain[0].shape != chain[-1].shape or not all(v.only_user() for v in chain):
+        return None
+    maker = chain[-1].node
+    return maker if maker and _is_convolution(maker) else None
 
 
 def _limits(call: Call) -> tuple[float, float] | None:

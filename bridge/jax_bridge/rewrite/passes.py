@@ -11,6 +11,7 @@ from jax.extend import core
 from .. import derivatives  # noqa: F401  (registers the rules)
 from . import (
     attention,
+    concatenation,
     convolution,
     dot,
     emit,
@@ -71,9 +72,9 @@ def fuse(jaxpr: Any, constants: Sequence[Any], frozen: Sequence[Any]) -> tuple[G
         _each(program.nodes, POOLS, lambda node: _if_faster(pooling.match(node)))
         _each(program.nodes, ["gather"], _resize)
         if jax.default_backend() == "cpu":
-            _each(program.schedule(), OPS, _inverted_residual)
+            _each(program.schedule(), OPS, lambda n: _offer(inverted_residual.match(n)))
             if any(frozen):
-                _each(program.schedule(), OPS, _pointwise)
+                _each(program.schedule(), (*OPS, "concatenate"), _between_ops)
         return program, program.schedule()
 
     with contextlib.suppress(CycleError):
@@ -134,21 +135,19 @@ def _resize(node: Node) -> None:
         _if_faster(found)
 
 
-def _inverted_residual(node: Node) -> None:
-    if found := inverted_residual.match(node):
+def _between_ops(node: Node) -> None:
+    op = node if node.name in OPS else _offer(concatenation.match(node))
+    for found in pointwise.matches(op) if op else ():
         _offer(found)
 
 
-def _pointwise(node: Node) -> None:
-    for found in pointwise.matches(node):
-        _offer(found)
-
-
-def _offer(fusion: Fusion) -> None:
+def _offer(fusion: Fusion | None) -> Node | None:
     """Commits an op that has a kernel. Without it the program is fast too, so it leaves no note."""
-    with contextlib.suppress(MissError):
-        fusion.require_kernel()
-        fusion.commit()
+    if fusion:
+        with contextlib.suppress(MissError):
+            fusion.require_kernel()
+            return fusion.commit()["out"].node
+    return None
 
 
 def _existing(node: Node) -> None:

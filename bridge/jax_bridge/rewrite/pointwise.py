@@ -31,4 +31,4 @@ def matches(node: Node) -> Iterator[Fusion]:
 
 def _feeds_op(value: Value) -> bool:
     views = walks.after(value, lambda node: node.name in _VIEWS)
-    return any(user.name in OPS for each in views for user in each.users)
+    return any(user.name in (*OPS, "concatenate") for each in views for user in each.users)

@@ -3,7 +3,8 @@
 import heapq
 from collections.abc import Callable, Iterator, Sequence
 
-from .graph import Node, Value
+from ..kernels.runtime.tensor import Decline, Tensor
+from .graph import Node, Value, inverse
 
 #: The longest pattern, a norm with its gradient, has about a hundred values.
 _MOST_VALUES = 200
@@ -42,3 +43,26 @@ def is_private(inputs: Sequence[Value], inside: set[Node], results: Sequence[Val
     """Whether `inputs`, and what `inside` computes other than `results`, are read only there."""
     values = [*inputs, *(each for node in inside for each in node.outputs if each not in results)]
     return all(user in inside for value in values for user in value.users)
+
+
+def unmoved(value: Value) -> list[Value]:
+    """The values from this one back through transposes and reshapes, if together they move nothing.
+
+    Otherwise it is empty.
+    """
+    chain, view = [value], Tensor.dense(_sizes(value), "float32")
+    while maker := chain[-1].made_by("transpose", "reshape"):
+        chain.append(maker.inputs[0])
+        try:
+            if maker.name == "transpose":
+                view = view.transpose(inverse(maker.params["permutation"]))
+            else:
+                view = view.reshape(_sizes(chain[-1]))
+        except Decline:
+            return []
+    return chain if view.is_dense else []
+
+
+def _sizes(value: Value) -> list[int]:
+    """A shape, with a stand-in for a symbolic size."""
+    return [size if isinstance(size, int) else 2 for size in value.shape]
