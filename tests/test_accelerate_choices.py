@@ -12,7 +12,7 @@ def test_transposed_weights_are_read_as_they_lie():
     def fn(x, w):
         return x @ w.T
 
-    x, w = normal(40, 48), normal(64, 48)
+    x, w = normal(100, 48), normal(64, 48)
     assert check(fn, x, w)
     with kernels_run(conversions=True) as ran:
         accelerate(fn)(x, w).block_until_ready()

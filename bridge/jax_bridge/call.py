@@ -118,7 +118,7 @@ def vary(value: Any, axes: frozenset[Any]) -> Any:
 
 def available(call: Call, operands: Sequence[Any]) -> tuple[str, ...]:
     """The outputs that a call can give: not None, and in need of no hollow tensor's values."""
-    names, closed = _trace(call, operands)
+    names, closed = (_trace if call.hollow else _trace_types)(call, operands)
 
     def is_known(name: str) -> bool:
         _, used = partial_eval.dce_jaxpr(closed.jaxpr, [each == name for each in names])
@@ -131,7 +131,7 @@ def available(call: Call, operands: Sequence[Any]) -> tuple[str, ...]:
 
 def result_types(call: Call, operands: Sequence[Any]) -> list[Any]:
     """The abstract values of a call's results."""
-    names, closed = _trace(call, operands)
+    names, closed = _trace_types(call, operands)
     return [closed.out_avals[names.index(name)] for name in call.wanted]
 
 
@@ -147,11 +147,18 @@ def reference(call: Call, *operands: Any) -> list[jax.Array]:
     return [results[kept.index(name)] for name in call.wanted]
 
 
+def _trace_types(call: Call, operands: Sequence[Any]) -> tuple[list[str], Any]:
+    """`_trace` without the activation, which changes no type and takes the longest to trace."""
+    return _trace(call.without(["fuse_activation"]), operands)
+
+
 def _trace(call: Call, operands: Sequence[Any]) -> tuple[list[str], Any]:
     """The program of all a call's outputs, on its operands and then its hollow tensors."""
     bare = Call(call.op, call.attributes, (*call.operands, *dict(call.hollow)), (), call.activation)
     shapes = [jax.core.ShapedArray(each.shape, each.dtype) for _, each in call.hollow]
-    traced = _all_outputs.trace(bare, *map(aval_of, operands), *shapes)
+    # Naming the mesh that is in force anyway gives tracing and lowering one key in JAX's cache.
+    with jax.sharding.use_abstract_mesh(jax.sharding.get_abstract_mesh()):
+        traced = _all_outputs.trace(bare, *map(aval_of, operands), *shapes)
     return sorted(traced.out_info), traced.jaxpr
 
 

@@ -7,7 +7,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -21,7 +21,6 @@ from .rewrite import accelerate, chunking, constants, emit, entry, flatten, imag
 from .rewrite.arguments import Signature, Skeleton, Updates, is_array
 from .rewrite.graph import Value
 
-_P = ParamSpec("_P")
 _R = TypeVar("_R")
 
 #: How many input signatures keep their compiled program.
@@ -33,7 +32,7 @@ _EMBEDDED_BYTES = 2 << 20
 _PLACED_BYTES = 16 << 10
 
 
-def freeze(fn: Callable[Concatenate[Any, _P], _R], weights: Any) -> Callable[_P, _R]:
+def freeze(fn: Callable[..., _R], weights: Any) -> Callable[..., _R]:
     """A compiled `g` with `g(*inputs) == fn(weights, *inputs)`.
 
     `fn` is accelerated, and whatever depends on the weights alone, such as folding batch norm and

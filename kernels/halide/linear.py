@@ -1,8 +1,8 @@
 """A product with one matrix, and its gradients, as the convolution of a window of one pixel."""
 
-from ..onednn.linear import as_convolution, matrices
 from ..runtime.arguments import Product, WeightsGradient, XGradient, YGradient
 from ..runtime.plan import Plan, kernel
+from ..runtime.products import as_convolution, matrices
 from ..runtime.records import PostOps
 from ..runtime.tensor import Tensor
 from . import direct

@@ -8,7 +8,7 @@ import platform
 from dataclasses import replace
 
 from ..halide import convert
-from ..runtime import native
+from ..runtime import native, products
 from ..runtime.arguments import QuantizedConvolution, QuantizedProduct
 from ..runtime.plan import Plan, kernel
 from ..runtime.tensor import Tensor
@@ -34,9 +34,9 @@ def deconvolution(plan: Plan, call: QuantizedConvolution) -> None:
 
 @kernel
 def matmul(plan: Plan, call: QuantizedProduct) -> None:
-    x, y, out = linear.matrices(plan, call)
+    x, y, out = products.matrices(plan, call)
     if _saturates() and y.ndim == 2:  # there oneDNN's matmul lacks code that its convolution has
-        plain = vars(linear.as_convolution(x, y, out, call.post_ops))
+        plain = vars(products.as_convolution(x, y, out, call.post_ops))
         quantized = QuantizedConvolution(**plain, scales=call.scales, zero_points=call.zero_points)
         return convolution(plan, quantized)
     x, y, attributes = _prepare(plan, call, x, y, (-1, -2), 1 << y.ndim - 1)
