@@ -103,7 +103,7 @@ print(pool().sum())
 
 def test_running_out_of_memory_is_an_exception():
     program = """
-large = jax.device_put(np.ones((1, 2048, 2048, 16), jnp.bfloat16))
+large = jax.device_put(np.ones((1, 2048, 2048, 16), np.float16))  # runs on a float32 copy
 options = {"data_format": "NHWC", "kernel_size": 64, "implementation": "halide"}
 pool = jax.jit(functools.partial(ops.pool2d, **options)).lower(large).compile()
 limits = resource.getrlimit(resource.RLIMIT_AS)
@@ -114,7 +114,7 @@ try:
 except jax.errors.JaxRuntimeError as error:
     print(error, np.array_equal(step(x), want))
 resource.setrlimit(resource.RLIMIT_AS, limits)
-print(pool(large).min())
+print(int(pool(large).min()))
 """
     printed = python("-c", PRELUDE + program)
     assert re.fullmatch(r".*jax-bridge: out of memory for \d+ bytes of scratch True\n1\n", printed)

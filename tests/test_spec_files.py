@@ -76,6 +76,29 @@ def test_an_empty_file_has_no_ops(content, tmp_path):
     assert jax_bridge.load(saved(tmp_path, content)).__all__ == []
 
 
+@pytest.mark.parametrize(
+    "views",
+    [
+        "reshape((6, -1)).transpose((1, 0))",
+        "reshape(6, -1).transpose(1, 0)",
+        "reshape(6, 4).transpose()",
+    ],
+)
+def test_views_take_each_of_numpy_s_spellings(views, tmp_path):
+    entry = f"""
+- op : gram
+  args : (Tensor x)
+  reference : x.reshape(6, 4).T @ x.reshape(6, 4)
+  kernel :
+    cpu :
+      - func : onednn.matmul
+        param : src=x.{views}, weights=x.reshape(6, 4), dst=out
+"""
+    x = np.arange(24, dtype=np.float32)
+    got = jax_bridge.load(saved(tmp_path, entry)).gram(x, implementation="onednn")
+    np.testing.assert_array_equal(got, x.reshape(6, 4).T @ x.reshape(6, 4))
+
+
 def test_records_are_frozen_and_know_their_line(tmp_path):
     path = saved(tmp_path, "# Mine.\n" + CLEAN)
     (record,) = spec.read(path).values()
