@@ -23,7 +23,7 @@ print(time.perf_counter() - start)
 
 def eager_calls() -> dict[str, float]:
     """Seconds for calls on tensors too small to matter. The first is the jitted `jnp` call."""
-    x, filter = jnp.ones((1, 2, 2, 2)), jnp.ones((2, 2, 1, 1))
+    x, filter = jnp.ones((1, 4, 2, 2)), jnp.ones((4, 4, 1, 1))  # the convolution runs on a kernel
     add = jax.jit(jnp.add)
     convolve = jax.jit(lambda x, w: ops.conv2d(x, w, strides=(1, 1), fuse_activation="relu"))
     frozen = freeze(lambda w, x: x + w, x)
