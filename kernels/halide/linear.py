@@ -7,8 +7,8 @@ from ..runtime.records import PostOps
 from ..runtime.tensor import Tensor
 from . import direct
 
-#: Up to here the pipeline's lower cost per call counts for more.
-_MOST_WEIGHTS = 1 << 18
+#: With more weights than this, oneDNN is faster on their gradient, and on rows that fill no band.
+_MOST_WEIGHTS, _FEW_ROWS = 1 << 18, 16
 
 
 @kernel
@@ -33,5 +33,6 @@ def backward_y(plan: Plan, call: YGradient) -> None:
 def _matrices(plan: Plan, call: Product) -> tuple[Tensor, Tensor, Tensor]:
     x, y, out = matrices(plan, call)
     plan.require(y.ndim == 2, "y has batch axes")
-    plan.prefer(y.size <= _MOST_WEIGHTS, "oneDNN packs large matrices faster")
+    has_rows = x.shape[0] > _FEW_ROWS and not isinstance(call, YGradient)
+    plan.prefer(has_rows or y.size <= _MOST_WEIGHTS, "oneDNN is faster on so large a matrix")
     return x, y, out
