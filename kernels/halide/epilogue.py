@@ -41,9 +41,9 @@ def form_of(plan: Plan, activation: Activation | None) -> tuple[str, dict[str, f
     return algorithm, {"alpha": alpha, "beta": beta}
 
 
-def filled(plan: Plan, value: float, shape: tuple[int, ...]) -> Tensor:
+def filled(plan: Plan, value: float, shape: tuple[int, ...], dtype: str = "float32") -> Tensor:
     """A constant to stand for an absent tensor. Only one row of it is stored."""
-    return plan.literal(np.full(shape[-1], value)).broadcast_to(shape)
+    return plan.literal(np.full(shape[-1], value), dtype).broadcast_to(shape)
 
 
 def _tensors(

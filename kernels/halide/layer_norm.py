@@ -1,5 +1,7 @@
 """The part of `norm` for (rows, C) with one group, where vectors run along the sums."""
 
+from dataclasses import replace
+
 from ..runtime.plan import Plan
 from ..runtime.records import PostOps
 from ..runtime.tensor import Tensor
@@ -21,10 +23,14 @@ def forward(
     post_ops: PostOps,
 ) -> None:
     """Writes `dst` and the statistics, which have one value for each row."""
-    with epilogue.fused(plan, post_ops, dst, Tensor.channels_last) as finish:
+    if not epilogue.piecewise_linear(post_ops.activation):  # its pass would round a second time
+        plan.require_float32(dst)
+    with epilogue.fused(
+        plan, post_ops, replace(dst, dtype="float32"), Tensor.channels_last
+    ) as finish:
         pipeline.add(
             plan,
-            "layer_norm.forward",
+            f"layer_norm.forward_{src.dtype}",
             src=src,
             dst=dst,
             mean=mean,
@@ -41,14 +47,15 @@ def backward(
     diff_src: Tensor | None,
     diff_scale: Tensor | None,
     diff_bias: Tensor | None,
-    shape: tuple[int, ...],
+    src: Tensor,
     **saved: Tensor | float,
 ) -> None:
-    """`saved` holds `src`, `diff_dst`, `mean`, `variance` and `epsilon`."""
+    """`saved` holds `diff_dst`, `mean`, `variance` and `epsilon`."""
+    saved["src"], kind = src, src.dtype
     if diff_scale or diff_bias:
-        parts = sums.partial(plan, "layer_norm.gradient_sums", (1, *shape), **saved)
+        parts = sums.partial(plan, f"layer_norm.gradient_sums_{kind}", (1, *src.shape), **saved)
         sums.total(plan, parts, 0, diff_bias)
         sums.total(plan, parts, 1, diff_scale)
     if diff_src:
-        sizes = tasks.sizes(plan, diff_src.size, samples=shape[0])
-        pipeline.add(plan, "layer_norm.gradient", scale=scale, diff_src=diff_src, **saved, **sizes)
+        values = {**saved, **tasks.sizes(plan, src.size, samples=src.shape[0])}
+        pipeline.add(plan, f"layer_norm.gradient_{kind}", scale=scale, diff_src=diff_src, **values)

@@ -25,19 +25,19 @@ _FEWEST_ROWS = 4
 @kernel
 def forward(plan: Plan, call: Norm[Tensor]) -> None:
     src, dst, (_, _, residual, activation) = call.src, call.dst, call.post_ops
-    plan.require_float32(*call.tensors, residual)
+    plan.require_float32(call.scale, call.bias, call.given_mean, call.given_variance)
     plan.require(
         not (call.post_ops.scale or call.post_ops.bias), "a norm has its own scale and bias"
     )
     plan.require(bool(call.given_mean) == bool(call.given_variance), "only one statistic is given")
-    norm = _Norm.of(plan, src, call.groups)
+    norm = _Norm.of(plan, call.groups, src, dst, residual)
     mean = norm.statistic(call.given_mean or call.mean)
     variance = norm.statistic(call.given_variance or call.variance)
     if not call.given_mean and layer_norm.serves(plan, src, call.groups):
         steps = PostOps(call.scale, call.bias, residual, activation)
         return layer_norm.forward(plan, src, dst, mean[:, 0], variance[:, 0], call.epsilon, steps)
     if not call.given_mean:
-        moments = sums.partial(plan, "norm.moments", norm.shape, src=norm.view(src))
+        moments = norm.partial_sums("moments", src=norm.view(src))
         norm.by_group("statistics", sums=moments, mean=mean, variance=variance)
     centre, factor, _ = norm.coefficients(mean, variance, call.scale, call.epsilon)
     fused = epilogue.form_of(plan, activation)[0] in _FUSED
@@ -45,7 +45,7 @@ def forward(plan: Plan, call: Norm[Tensor]) -> None:
     norm.by_element(
         f"normalize_{form}",
         dst=norm.view(dst),
-        residual=norm.view(residual) if residual else filled(plan, 0, norm.shape),
+        residual=norm.view(residual) if residual else filled(plan, 0, norm.shape, src.dtype),
         **norm.affine(src, centre, factor, call.bias),
         **parameters,
     )
@@ -57,8 +57,8 @@ def forward(plan: Plan, call: Norm[Tensor]) -> None:
 def backward(plan: Plan, call: NormGradient[Tensor]) -> None:
     """The activation's argument is computed again, not stored."""
     src, diff_dst, diff_src, activation = call.src, call.diff_dst, call.diff_src, call.activation
-    plan.require_float32(*call.tensors)
-    norm = _Norm.of(plan, src, call.groups)
+    plan.require_float32(call.scale, call.bias, call.diff_scale, call.diff_bias)
+    norm = _Norm.of(plan, call.groups, src, call.dst, diff_dst, diff_src, call.diff_residual)
     mean, variance = norm.statistic(call.mean), norm.statistic(call.variance)
     is_lone = mean.size == src.size and not call.fixed_statistics
     plan.require(not is_lone, "the gradient of a lone value is zero, which rounding would miss")
@@ -72,8 +72,7 @@ def backward(plan: Plan, call: NormGradient[Tensor]) -> None:
             diff_src,
             call.diff_scale,
             call.diff_bias,
-            src.shape,
-            src=src,
+            src,
             diff_dst=diff_dst,
             mean=mean[:, 0],
             variance=variance[:, 0],
@@ -89,7 +88,7 @@ def backward(plan: Plan, call: NormGradient[Tensor]) -> None:
     }
     correction = None
     if call.diff_scale or call.diff_bias or (diff_src and not call.fixed_statistics):
-        parts = sums.partial(plan, f"norm.gradient_sums_{form}", norm.shape, **values)
+        parts = norm.partial_sums(f"gradient_sums_{form}", **values)
         sums.total(plan, parts, 0, call.diff_bias)
         sums.total(plan, parts, 1, call.diff_scale, inverse)
         if diff_src and not call.fixed_statistics:
@@ -101,15 +100,13 @@ def backward(plan: Plan, call: NormGradient[Tensor]) -> None:
 @kernel
 def channel_sums(plan: Plan, *, x: Tensor, y: Tensor | None, out: Tensor) -> None:
     """`out[c]` = the sum over all other axes of `x`, or of `x * y`."""
-    plan.require_float32(x, y, out)
-    norm = _Norm.of(plan, x, None)
+    plan.require_float32(out)
+    norm = _Norm.of(plan, None, x, y)
     if y:
         values = {**norm.affine(y), **epilogue.form_of(plan, None)[1], "diff_dst": norm.view(x)}
-        sums.total(
-            plan, sums.partial(plan, "norm.gradient_sums_linear", norm.shape, **values), 1, out
-        )
+        sums.total(plan, norm.partial_sums("gradient_sums_linear", **values), 1, out)
     else:
-        sums.total(plan, sums.partial(plan, "norm.moments", norm.shape, src=norm.view(x)), 0, out)
+        sums.total(plan, norm.partial_sums("moments", src=norm.view(x)), 0, out)
 
 
 @dataclass(frozen=True)
@@ -119,9 +116,11 @@ class _Norm:
     plan: Plan
     shape: tuple[int, int, int]
     groups: int
+    dtype: str
 
     @classmethod
-    def of(cls, plan: Plan, src: Tensor, groups: int | None) -> "_Norm":
+    def of(cls, plan: Plan, groups: int | None, src: Tensor, *alike: Tensor | None) -> "_Norm":
+        dtype = pipeline.storage(plan, src, *alike)
         samples, channels = src.shape[0] if groups else 1, src.shape[1]
         plan.require(channels % (groups or 1) == 0, "the groups do not divide the channels")
         rows = src.size // (samples * channels)
@@ -129,7 +128,7 @@ class _Norm:
             rows >= _FEWEST_ROWS or samples == 1 or layer_norm.serves(plan, src, groups),
             "the sums of each sample would outweigh its data",
         )
-        return cls(plan, (samples, rows, channels), groups or channels)
+        return cls(plan, (samples, rows, channels), groups or channels, dtype)
 
     def view(self, tensor: Tensor) -> Tensor:
         view = tensor.channels_last().reshape(self.shape)
@@ -138,6 +137,7 @@ class _Norm:
 
     def statistic(self, tensor: Tensor | None) -> Tensor:
         """A mean or a variance, in scratch if the caller does not want it."""
+        self.plan.require_float32(tensor)
         shape = self.shape[0], self.groups
         return tensor.reshape(shape) if tensor else self.plan.scratch(shape)
 
@@ -194,6 +194,9 @@ class _Norm:
             **values,
         )
 
+    def partial_sums(self, name: str, **values: Tensor | float) -> Tensor:
+        return sums.partial(self.plan, f"norm.{name}_{self.dtype}", self.shape, **values)
+
     def by_group(self, name: str, sums: Tensor, **values: Tensor) -> None:
         """Appends a pipeline that averages partial sums over each group."""
         samples, rows, channels = self.shape
@@ -214,7 +217,7 @@ class _Norm:
         blocks = math.ceil(channels / self.plan.target.lanes)
         loops = {"samples": samples, "rows": rows, "blocks": blocks}
         sizes = tasks.sizes(self.plan, math.prod(self.shape), **loops)
-        pipeline.add(self.plan, f"norm.{name}", **sizes, **values)
+        pipeline.add(self.plan, f"norm.{name}_{self.dtype}", **sizes, **values)
 
     def _group_of(self) -> Tensor:
         return self.plan.literal(
@@ -233,6 +236,8 @@ def _undo_activation(
     form, parameters = epilogue.form_of(norm.plan, activation)
     recoverable = form == "linear" and parameters["slope"] > 0 and (dst or not activation)
     norm.plan.require(recoverable, "the activation's slope cannot be told from its result")
+    if parameters["slope"] != 1:  # the sums would read a rounded product
+        norm.plan.require_float32(diff_dst)
     out = diff_residual or norm.plan.scratch_like(diff_dst)
     values = {**norm.affine(dst or diff_dst), **parameters, "diff_dst": norm.view(diff_dst)}
     norm.gradient(form, out, None, **values)

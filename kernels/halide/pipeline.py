@@ -11,7 +11,16 @@ from ..runtime import native
 from ..runtime.plan import Argument, Plan, Step
 from ..runtime.tensor import Tensor
 
-_TYPE_CODES = {"int": 0, "uint": 1, "float": 2, "bfloat": 4}  # halide_type_code_t
+#: Halide's `halide_type_code_t`. Pipelines take a bfloat16 as its bits.
+_TYPE_CODES = {"int": 0, "uint": 1, "float": 2, "bfloat": 1}
+
+
+def storage(plan: Plan, *tensors: Tensor | None) -> str:
+    """The type of these tensors, for the pipelines that are compiled for bfloat16 too."""
+    if all(each.dtype == "bfloat16" for each in tensors if each):
+        return "bfloat16"
+    plan.require_float32(*tensors)
+    return "float32"
 
 
 def add(plan: Plan, name: str, /, **values: Tensor | float) -> None:

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -66,20 +65,9 @@ def copy(plan: Plan, src: Tensor, dst: Tensor, tables: taps.Tables) -> None:
     _gather(plan, "copy", src, dst, tables)
 
 
-def require_stored(plan: Plan, *tensors: Tensor | None) -> None:
-    """The pipelines take float32 and bfloat16."""
-    if any(each and each.dtype != "bfloat16" for each in tensors):
-        plan.require_float32(*tensors)
-
-
-def bits(tensor: Tensor) -> Tensor:
-    """A float tensor as unsigned integers."""
-    return replace(tensor, dtype=f"uint{8 * tensor.itemsize}")
-
-
 def _check(plan: Plan, pooling_type: str, *tensors: Tensor | None) -> None:
     plan.require(pooling_type in ("max", "avg"), f"no {pooling_type} pooling")
-    require_stored(plan, *tensors)
+    pipeline.storage(plan, *tensors)
 
 
 def _pool_globally(plan: Plan, src: Tensor, dst: Tensor, pooling_type: str) -> None:
@@ -123,8 +111,8 @@ def _gather(
     pipeline.add(
         plan,
         f"pool.{name}_{src.dtype}_{width}",
-        src=bits(src) if src.dtype == "bfloat16" else src,
-        dst=bits(dst) if dst.dtype == "bfloat16" else dst,
+        src=src,
+        dst=dst,
         rows=plan.literal(tables[0].sources, "int32"),
         columns=plan.literal(tables[1].sources, "int32"),
         **tasks.of_image(plan, src.size + dst.size, dst.shape, width),

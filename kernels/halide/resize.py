@@ -4,6 +4,7 @@ Along each axis, the new pixel i lies at `(i + shift) * step - shift`, where `st
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -50,13 +51,12 @@ def _apply(plan: Plan, src: Tensor, dst: Tensor, axes: _Axes, dense: bool) -> No
     if not dense:
         return
     (samples, height, _, channels), bits = src.shape, 8 * src.itemsize
+    src, dst = (replace(each, dtype=f"uint{bits}") for each in (src, dst))
     faults = plan.scratch((samples, height, 2, channels), "int32")
     sizes = tasks.sizes(plan, src.size, samples=samples, rows=height)
-    pipeline.add(plan, f"resize.faults_{bits}", src=pool.bits(src), dst=faults, **sizes)
+    pipeline.add(plan, f"resize.faults_{bits}", src=src, dst=faults, **sizes)
     rows, columns = (plan.literal(_reach(each.sources), "int32") for each in tables)
-    pipeline.add(
-        plan, f"resize.spread_{bits}", faults=faults, rows=rows, columns=columns, dst=pool.bits(dst)
-    )
+    pipeline.add(plan, f"resize.spread_{bits}", faults=faults, rows=rows, columns=columns, dst=dst)
 
 
 def _reach(sources: np.ndarray) -> np.ndarray:
@@ -66,7 +66,7 @@ def _reach(sources: np.ndarray) -> np.ndarray:
 
 def _axes(plan: Plan, src: Tensor, dst: Tensor, steps: _Steps, rule: str, dense: bool) -> _Axes:
     """For each axis, the old pixels that each new one reads, and their weights."""
-    pool.require_stored(plan, src, dst)
+    pipeline.storage(plan, src, dst)
     plan.prefer(src.shape[1] >= 8, "too few channels to fill a vector")
     found = []
     for old, new, (rise, run) in zip(src.shape[2:], dst.shape[2:], steps, strict=True):

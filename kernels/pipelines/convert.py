@@ -14,11 +14,31 @@ _Rule = Callable[[hl.Expr], hl.Expr]
 _F16, _F32, _U16, _U32 = hl.Float(16), hl.Float(32), hl.UInt(16), hl.UInt(32)
 
 
+class Storage:
+    """Reads and writes tensors of a type as float32. A bfloat16 comes and goes as its bits."""
+
+    def __init__(self, dtype: str) -> None:
+        self.dtype, self._is_narrow = dtype, dtype == "bfloat16"
+
+    def input(self, rank: int, name: str) -> hl.ImageParam:
+        return hl.ImageParam(_U16 if self._is_narrow else _F32, rank, name)
+
+    def load(self, stored: hl.Expr) -> hl.Expr:
+        return _from_bfloat16(stored) if self._is_narrow else stored
+
+    def store(self, value: hl.Expr) -> hl.Expr:
+        return _to_bfloat16(value) if self._is_narrow else value
+
+
+#: The types that pipelines bound by memory are compiled for.
+STORAGES = Storage("float32"), Storage("bfloat16")
+
+
 def pipelines(target: Target) -> dict[str, Callable[[], Pipeline]]:
     """16-bit floats come and go as their bits, in uint16."""
     rules: dict[str, tuple[hl.Type, _Rule]] = {
-        "from_bfloat16": (_U16, from_bfloat16),
-        "to_bfloat16": (_F32, to_bfloat16),
+        "from_bfloat16": (_U16, _from_bfloat16),
+        "to_bfloat16": (_F32, _to_bfloat16),
         "from_float16": (_U16, _from_float16),
         "to_float16": (_F32, _to_float16),
         "from_int8": (hl.Int(8), hl.f32),
@@ -43,12 +63,12 @@ def _each(target: Target, element: hl.Type, rule: _Rule) -> Pipeline:
     return Pipeline([src, *sizes], {"dst": dst})
 
 
-def from_bfloat16(x: hl.Expr) -> hl.Expr:
+def _from_bfloat16(x: hl.Expr) -> hl.Expr:
     """A bfloat16 is the upper half of a float32."""
     return hl.reinterpret(_F32, hl.u32(x) << 16)
 
 
-def to_bfloat16(x: hl.Expr) -> hl.Expr:
+def _to_bfloat16(x: hl.Expr) -> hl.Expr:
     """Rounds to nearest even. The carry could turn a NaN into a number, so NaN is set apart."""
     bits = hl.reinterpret(_U32, x)
     rounded = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16

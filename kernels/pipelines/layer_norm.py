@@ -7,6 +7,7 @@ import halide as hl
 
 from ..targets import Target
 from . import Pipeline
+from .convert import STORAGES, Storage
 from .epilogue import Epilogue
 from .floats import tensors
 from .norm import finite_or_zero, inverse_deviation, mean_and_variance
@@ -15,7 +16,11 @@ from .tasks import parallelize, side_by_side
 
 
 def pipelines(target: Target) -> dict[str, Callable[[], Pipeline]]:
-    return {each.__name__: partial(each, target) for each in (forward, gradient, gradient_sums)}
+    return {
+        f"{define.__name__}_{storage.dtype}": partial(define, target, storage)
+        for define in (forward, gradient, gradient_sums)
+        for storage in STORAGES
+    }
 
 
 def _row_means(
@@ -42,22 +47,24 @@ def _row_means(
     return [sums[index, n] * (1 / hl.f64(length)) for index in range(2)]
 
 
-def forward(target: Target) -> Pipeline:
-    (src,), epilogue = tensors(2, "src"), Epilogue(2)
+def forward(target: Target, storage: Storage) -> Pipeline:
+    src, epilogue = storage.input(2, "src"), Epilogue(2)
     epsilon = hl.Param(hl.Float(32), "epsilon")
     row, dst, mean, variance = (hl.Func(name) for name in ("row", "dst", "mean", "variance"))
 
-    pivot = hl.f64(finite_or_zero(src[0, n]))  # taken off, so that a large mean cancels no digits
+    # This is taken off, so that a large mean cancels no digits.
+    pivot = hl.f64(finite_or_zero(storage.load(src[0, n])))
 
     def moments(channel: hl.Expr) -> list[hl.Expr]:
-        value = hl.f64(src[channel, n]) - pivot
+        value = hl.f64(storage.load(src[channel, n])) - pivot
         return [value, value * value]
 
     shift, square = _row_means(target, src.dim(0).extent(), moments, row)
     spread = mean_and_variance(shift, square)[1]
     row[n] = (hl.f32(pivot + shift), spread, inverse_deviation(spread, epsilon))
     mean[n], variance[n] = row[n][0], row[n][1]
-    dst[c, n] = epilogue(hl.strict_float(src[c, n] - row[n][0]) * row[n][2], c, n)
+    centred = hl.strict_float(storage.load(src[c, n]) - row[n][0])
+    dst[c, n] = storage.store(epilogue(centred * row[n][2], c, n))
 
     dst.vectorize(c, target.lanes, hl.TailStrategy.ShiftInwards)
     sizes = side_by_side([dst, mean, variance], n)
@@ -69,29 +76,34 @@ def forward(target: Target) -> Pipeline:
 class _Saved:
     """What both gradients read."""
 
-    def __init__(self) -> None:
-        self.src, self.diff_dst = tensors(2, "src", "diff_dst")
+    def __init__(self, storage: Storage) -> None:
+        self.src, self._diff_dst = storage.input(2, "src"), storage.input(2, "diff_dst")
+        self._load = storage.load
         self.mean, variance = tensors(1, "mean", "variance")
         epsilon = hl.Param(hl.Float(32), "epsilon")
-        self.inputs = [self.src, self.diff_dst, self.mean, variance, epsilon]
+        self.inputs = [self.src, self._diff_dst, self.mean, variance, epsilon]
         self.inverse = hl.Func("inverse")
         self.inverse[n] = inverse_deviation(variance[n], epsilon)
 
     def normalized(self, channel: hl.Expr, row: hl.Expr) -> hl.Expr:
-        return hl.strict_float(self.src[channel, row] - self.mean[row]) * self.inverse[row]
+        centred = hl.strict_float(self._load(self.src[channel, row]) - self.mean[row])
+        return centred * self.inverse[row]
+
+    def change(self, channel: hl.Expr, row: hl.Expr) -> hl.Expr:
+        return self._load(self._diff_dst[channel, row])
 
 
-def gradient(target: Target) -> Pipeline:
-    saved, (scale,) = _Saved(), tensors(1, "scale")
+def gradient(target: Target, storage: Storage) -> Pipeline:
+    saved, (scale,) = _Saved(storage), tensors(1, "scale")
 
     def terms(channel: hl.Expr) -> list[hl.Expr]:
-        g = saved.diff_dst[channel, n] * scale[channel]
+        g = saved.change(channel, n) * scale[channel]
         return [g, g * saved.normalized(channel, n)]
 
     row, diff_src = hl.Func("row"), hl.Func("diff_src")
     row[n] = tuple(map(hl.f32, _row_means(target, scale.dim(0).extent(), terms, row)))
     indirect = row[n][0] + row[n][1] * saved.normalized(c, n)
-    diff_src[c, n] = (terms(c)[0] - indirect) * saved.inverse[n]
+    diff_src[c, n] = storage.store((terms(c)[0] - indirect) * saved.inverse[n])
 
     diff_src.vectorize(c, target.lanes, hl.TailStrategy.ShiftInwards)
     sizes = parallelize(diff_src, samples=n)
@@ -100,12 +112,12 @@ def gradient(target: Target) -> Pipeline:
     return Pipeline([*saved.inputs, scale, *sizes], {"diff_src": diff_src})
 
 
-def gradient_sums(target: Target) -> Pipeline:
+def gradient_sums(target: Target, storage: Storage) -> Pipeline:
     """Partial sums over the rows of the gradients to the bias and to the scale."""
-    saved = _Saved()
+    saved = _Saved(storage)
 
     def terms(row: hl.Expr) -> list[hl.Expr]:
-        return [saved.diff_dst[c, row], saved.diff_dst[c, row] * saved.normalized(c, row)]
+        return [saved.change(c, row), saved.change(c, row) * saved.normalized(c, row)]
 
     sums, sizes = partial_sums(target, saved.src.dim(1).extent(), terms)
     saved.inverse.compute_root().vectorize(n, target.lanes, hl.TailStrategy.GuardWithIf)

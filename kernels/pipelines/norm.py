@@ -4,6 +4,7 @@ Passes over the data see only per-channel values `[c, n]`. The small pipelines b
 from channels to groups and back.
 """
 
+import itertools
 import math
 from collections.abc import Callable
 from functools import partial
@@ -13,34 +14,42 @@ import halide as hl
 from ..targets import Target
 from . import Pipeline
 from .activations import activation
+from .convert import STORAGES, Storage
 from .floats import clip, strictly, tensors
 from .sums import c, k, n, parallelize_channels, partial_sums, row, start
 from .tasks import parallelize, side_by_side
 
 group = hl.Var("group")
+_FORMS = "linear", "swish"
 
 
 def pipelines(target: Target) -> dict[str, Callable[[], Pipeline]]:
-    plain = moments, statistics, coefficients, corrections, total
-    return {define.__name__: partial(define, target) for define in plain} | {
-        f"{define.__name__}_{form}": partial(define, target, form)
-        for define in (normalize, gradient_sums, gradient)
-        for form in ("linear", "swish")
-    }
+    plain = statistics, coefficients, corrections, total
+    found = {define.__name__: partial(define, target) for define in plain}
+    for storage in STORAGES:
+        found[f"moments_{storage.dtype}"] = partial(moments, target, storage)
+        for define, form in itertools.product((normalize, gradient_sums, gradient), _FORMS):
+            name = f"{define.__name__}_{form}_{storage.dtype}"
+            found[name] = partial(define, target, storage, form)
+    return dict(found)
 
 
 class _Normalization:
     """The activation's argument, `(src - centre) * factor + bias`."""
 
-    def __init__(self, form: str) -> None:
-        (self.src,), (self.bias,) = tensors(3, "src"), tensors(1, "bias")
+    def __init__(self, storage: Storage, form: str) -> None:
+        self.src, (self.bias,), self._load = (
+            storage.input(3, "src"),
+            tensors(1, "bias"),
+            storage.load,
+        )
         self.centre, self.factor = tensors(2, "centre", "factor")
         self.activate = activation(form)
         self.inputs = [self.src, self.centre, self.factor, self.bias, *self.activate.inputs]
 
     def centred(self, at: hl.Expr) -> hl.Expr:
         """Strict, because multiplying out the bracket would cancel digits under a large mean."""
-        return hl.strict_float(self.src[c, at, n] - self.centre[c, n])
+        return hl.strict_float(self._load(self.src[c, at, n]) - self.centre[c, n])
 
     def __call__(self, at: hl.Expr) -> hl.Expr:
         return self.centred(at) * self.factor[c, n] + self.bias[c]
@@ -50,18 +59,18 @@ def finite_or_zero(value: hl.Expr) -> hl.Expr:
     return hl.strict_float(hl.select(hl.abs(value) < math.inf, value, 0.0))
 
 
-def moments(target: Target) -> Pipeline:
+def moments(target: Target, storage: Storage) -> Pipeline:
     """Partial sums of the values and of their squares.
 
     A part's first value is taken off the others, so that a large mean costs no digits in float32,
     and is put back in float64.
     """
-    (src,) = tensors(3, "src")
+    src = storage.input(3, "src")
     rows = src.dim(1).extent()
-    pivot = finite_or_zero(src[c, hl.clamp(start, 0, rows - 1), n])
+    pivot = finite_or_zero(storage.load(src[c, hl.clamp(start, 0, rows - 1), n]))
 
     def terms(at: hl.Expr) -> list[hl.Expr]:
-        value = hl.strict_float(src[c, at, n] - pivot)
+        value = hl.strict_float(storage.load(src[c, at, n]) - pivot)
         return [value, value * value]
 
     def restore(count: hl.Expr, linear: hl.Expr, square: hl.Expr) -> list[hl.Expr]:
@@ -72,34 +81,36 @@ def moments(target: Target) -> Pipeline:
     return Pipeline([src, *sizes], {"sums": sums})
 
 
-def gradient_sums(target: Target, form: str) -> Pipeline:
+def gradient_sums(target: Target, storage: Storage, form: str) -> Pipeline:
     """Partial sums of g and g * (src - centre), where g is the gradient before the activation."""
-    norm, (diff_dst,) = _Normalization(form), tensors(3, "diff_dst")
+    norm, diff_dst = _Normalization(storage, form), storage.input(3, "diff_dst")
 
     def terms(at: hl.Expr) -> list[hl.Expr]:
-        g = norm.activate.pull_back(norm(at), diff_dst[c, at, n])
+        g = norm.activate.pull_back(norm(at), storage.load(diff_dst[c, at, n]))
         return [g, g * norm.centred(at)]
 
     sums, sizes = partial_sums(target, diff_dst.dim(1).extent(), terms)
     return Pipeline([*norm.inputs, diff_dst, *sizes], {"sums": sums})
 
 
-def normalize(target: Target, form: str) -> Pipeline:
-    norm, (residual,) = _Normalization(form), tensors(3, "residual")
+def normalize(target: Target, storage: Storage, form: str) -> Pipeline:
+    norm, residual = _Normalization(storage, form), storage.input(3, "residual")
     dst = hl.Func("dst")
-    dst[c, row, n] = norm.activate(norm(row) + residual[c, row, n])
+    dst[c, row, n] = storage.store(norm.activate(norm(row) + storage.load(residual[c, row, n])))
     sizes = parallelize_channels(target, dst, rows=row, samples=n)
     return Pipeline([*norm.inputs, residual, *sizes], {"dst": dst})
 
 
-def gradient(target: Target, form: str) -> Pipeline:
+def gradient(target: Target, storage: Storage, form: str) -> Pipeline:
     """`g * factor`, less what flows through the statistics unless they are `fixed`."""
-    norm, (diff_dst,) = _Normalization(form), tensors(3, "diff_dst")
+    norm, diff_dst = _Normalization(storage, form), storage.input(3, "diff_dst")
     (correction,), fixed = tensors(3, "correction"), hl.Param(hl.Bool(), "fixed")
-    direct = norm.activate.pull_back(norm(row), diff_dst[c, row, n]) * norm.factor[c, n]
+    direct = (
+        norm.activate.pull_back(norm(row), storage.load(diff_dst[c, row, n])) * norm.factor[c, n]
+    )
     indirect = correction[c, 0, n] + correction[c, 1, n] * norm.centred(row)
     diff_src = hl.Func("diff_src")
-    diff_src[c, row, n] = hl.select(fixed, direct, direct - indirect)
+    diff_src[c, row, n] = storage.store(hl.select(fixed, direct, direct - indirect))
     sizes = parallelize_channels(target, diff_src, rows=row, samples=n)
     return Pipeline([*norm.inputs, diff_dst, correction, fixed, *sizes], {"diff_src": diff_src})
 

@@ -8,7 +8,7 @@ import halide as hl
 
 from ..targets import Target
 from . import Pipeline
-from .convert import from_bfloat16, to_bfloat16
+from .convert import STORAGES, Storage
 from .floats import at_least
 from .taps import Taps, c, n, table, tile_image, within, x, y
 
@@ -16,32 +16,16 @@ from .taps import Taps, c, n, table, tile_image, within, x, y
 def pipelines(target: Target) -> dict[str, Callable[[], Pipeline]]:
     """Four vectors at a time share the cost of the tables; the other widths fit few channels."""
     return {
-        f"{define.__name__}_{dtype}_{width}": partial(define, _Storage(dtype), width)
+        f"{define.__name__}_{storage.dtype}_{width}": partial(define, storage, width)
         for define in (maximum, weighted_sum, first_maximum, route, copy)
-        for dtype in ("float32", "bfloat16")
+        for storage in STORAGES
         for width in {4 * target.lanes, target.lanes, target.lanes // 2, 4, 1}
     }
 
 
-class _Storage:
-    """Reads and writes images of a type as float32. A bfloat16 comes and goes as its bits."""
-
-    def __init__(self, dtype: str) -> None:
-        self._is_narrow = dtype == "bfloat16"
-
-    def image(self, name: str) -> hl.ImageParam:
-        return hl.ImageParam(hl.UInt(16) if self._is_narrow else hl.Float(32), 4, name)
-
-    def load(self, stored: hl.Expr) -> hl.Expr:
-        return from_bfloat16(stored) if self._is_narrow else stored
-
-    def store(self, value: hl.Expr) -> hl.Expr:
-        return to_bfloat16(value) if self._is_narrow else value
-
-
-def maximum(storage: _Storage, width: int) -> Pipeline:
+def maximum(storage: Storage, width: int) -> Pipeline:
     """The largest value in each window, or NaN if it holds one."""
-    src, taps = storage.image("src"), Taps()
+    src, taps = storage.input(4, "src"), Taps()
     best, dst = hl.Func("best"), hl.Func("dst")
     best[c, x, y, n] = hl.f32(-math.inf)
     old, value = best[c, x, y, n], storage.load(taps.read(src))
@@ -50,16 +34,21 @@ def maximum(storage: _Storage, width: int) -> Pipeline:
     return Pipeline([src, *taps.inputs, *taps.schedule(dst, best, width)], {"dst": dst})
 
 
-def copy(storage: _Storage, width: int) -> Pipeline:
+def copy(storage: Storage, width: int) -> Pipeline:
     """The one tap of each window."""
-    src, columns, rows, dst = storage.image("src"), table("columns"), table("rows"), hl.Func("dst")
+    src, columns, rows, dst = (
+        storage.input(4, "src"),
+        table("columns"),
+        table("rows"),
+        hl.Func("dst"),
+    )
     dst[c, x, y, n] = src[c, within(columns[0, x], src, 1), within(rows[0, y], src, 2), n]
     return Pipeline([src, columns, rows, *tile_image(dst, width)], {"dst": dst})
 
 
-def weighted_sum(storage: _Storage, width: int) -> Pipeline:
+def weighted_sum(storage: Storage, width: int) -> Pipeline:
     """The sum of the taps, each times the weights of its slots in the two tables."""
-    src, taps = storage.image("src"), Taps()
+    src, taps = storage.input(4, "src"), Taps()
     across = hl.ImageParam(hl.Float(32), 2, "column_weights")
     down = hl.ImageParam(hl.Float(32), 2, "row_weights")
     total, dst = hl.Func("total"), hl.Func("dst")
@@ -71,9 +60,9 @@ def weighted_sum(storage: _Storage, width: int) -> Pipeline:
     return Pipeline([src, across, down, *taps.inputs, *sizes], {"dst": dst})
 
 
-def first_maximum(storage: _Storage, width: int) -> Pipeline:
+def first_maximum(storage: Storage, width: int) -> Pipeline:
     """The pixel that XLA's select-and-scatter picks in each window, or -1 if that is padding."""
-    src, taps = storage.image("src"), Taps(skip_padding=False)
+    src, taps = storage.input(4, "src"), Taps(skip_padding=False)
     best, dst = hl.Func("best"), hl.Func("dst")
     value = hl.select(taps.present, storage.load(taps.read(src)), hl.f32(-math.inf))
     pixel = hl.select(taps.present, taps.y * src.dim(1).extent() + taps.x, -1)
@@ -89,9 +78,9 @@ def first_maximum(storage: _Storage, width: int) -> Pipeline:
     return Pipeline([src, *taps.inputs, *taps.schedule(dst, best, width)], {"dst": dst})
 
 
-def route(storage: _Storage, width: int) -> Pipeline:
+def route(storage: Storage, width: int) -> Pipeline:
     """For each pixel, the sum of `src` over the windows that have chosen it."""
-    src, taps = storage.image("src"), Taps()
+    src, taps = storage.input(4, "src"), Taps()
     chosen = hl.ImageParam(hl.Int(32), 4, "chosen")
     pixel = y * taps.inputs[0].dim(1).extent() + x
     total, dst = hl.Func("total"), hl.Func("dst")

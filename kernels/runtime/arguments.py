@@ -26,11 +26,6 @@ class Arguments:
     #: The keywords that differ from the names of their fields.
     keywords: ClassVar[Mapping[str, str]] = {}
 
-    @property
-    def tensors(self) -> list[Tensor]:
-        """The fields that hold a tensor."""
-        return [value for value in vars(self).values() if isinstance(value, Tensor)]
-
 
 @dataclass(frozen=True)
 class Convolution(Arguments):

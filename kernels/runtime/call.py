@@ -161,24 +161,17 @@ def _attempt(
     results: int,
     threads: int,
 ) -> Plan:
-    """A kernel's plan for the tensors as they are, or else for them widened to float32."""
-
-    def fill(made: Plan, given: Sequence[Tensor]) -> Plan:
-        kernel(made, **{key: _decode(value, given) for key, value in values.items()})
-        return made
-
-    try:
-        return fill(Plan(threads), tensors)
-    except Decline as refusal:
-        if not widening.applies(tensors):
-            raise
-        first = refusal
-    made = Plan(threads)
-    try:
-        with widening.as_float32(made, tensors[:-results], tensors[-results:]) as wide:
-            return fill(made, wide)
-    except Decline as refusal:
-        raise first if str(refusal) == str(first) else Decline(f"{first}; {refusal}") from None
+    """A kernel's plan for the tensors as they are, or else with some widened to float32."""
+    refusals = []
+    for chosen in widening.choices(tensors):
+        made = Plan(threads)
+        try:
+            with widening.as_float32(made, tensors[:-results], tensors[-results:], chosen) as given:
+                kernel(made, **{key: _decode(value, given) for key, value in values.items()})
+            return made
+        except Decline as refusal:
+            refusals.append(str(refusal))
+    raise Decline("; ".join(dict.fromkeys(refusals)))
 
 
 def _decode(value: Any, tensors: Sequence[Tensor]) -> Any:

@@ -8,25 +8,23 @@ from .plan import Plan
 from .tensor import Tensor
 
 
-def applies(tensors: Sequence[Tensor]) -> bool:
-    """Whether any of a call's tensors is narrow. A float64 is never narrowed."""
-    return any(tensor.dtype in convert.NARROW for tensor in tensors)
+def choices(tensors: Sequence[Tensor]) -> list[set[Tensor]]:
+    """The sets of tensors to try as float32, in turn: none, 16-bit vectors, all narrow ones."""
+    narrow = {each for each in tensors if each.dtype in convert.NARROW}
+    vectors = {each for each in narrow if each.ndim == 1 and each.itemsize == 2}
+    return [set(), *[vectors] * (set() < vectors < narrow), *[narrow] * bool(narrow)]
 
 
 @contextmanager
 def as_float32(
-    plan: Plan, operands: Sequence[Tensor], results: Sequence[Tensor]
+    plan: Plan, operands: Sequence[Tensor], results: Sequence[Tensor], chosen: set[Tensor]
 ) -> Iterator[list[Tensor]]:
-    """Yields the operands and results, with float32 scratch in place of the narrow ones.
+    """Yields the operands and results, with float32 scratch in place of the chosen ones.
 
     The conversion of a frozen weight reads only constants, so it runs once.
     """
-    wide = {
-        each: Tensor.dense(each.shape, "float32", frozen=each.is_constant)
-        for each in (*operands, *results)
-        if each.dtype in convert.NARROW
-    }
-    plan.widened = True
+    wide = {each: Tensor.dense(each.shape, "float32", frozen=each.is_constant) for each in chosen}
+    plan.widened = bool(chosen) and chosen == choices([*operands, *results])[-1]
     yield [wide.get(each, each) for each in (*operands, *results)]
     own, plan.steps = plan.steps, []
     used = {argument.tensor.buffer for step in own for argument in step.arguments}
