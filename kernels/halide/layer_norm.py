@@ -25,9 +25,8 @@ def forward(
     """Writes `dst` and the statistics, which have one value for each row."""
     if not epilogue.piecewise_linear(post_ops.activation):  # its pass would round a second time
         plan.require_float32(dst)
-    with epilogue.fused(
-        plan, post_ops, replace(dst, dtype="float32"), Tensor.channels_last
-    ) as finish:
+    unrounded = replace(dst, dtype="float32")
+    with epilogue.fused(plan, post_ops, unrounded, Tensor.channels_last) as finish:
         pipeline.add(
             plan,
             f"layer_norm.forward_{src.dtype}",

@@ -56,7 +56,7 @@ class Plan:
     steps: list[Step] = field(default_factory=list)
     #: Why another kernel, or XLA, is likely to be faster.
     doubt: str | None = None
-    #: Whether the kernel runs on float32 copies of all its narrow tensors.
+    #: Whether the kernel runs on float32 copies of narrow tensors that are more than vectors.
     widened: bool = False
     #: The results of steps that have been added, for kernels that would add the same ones again.
     known: dict[Any, Tensor] = field(default_factory=dict)
