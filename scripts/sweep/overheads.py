@@ -1,8 +1,11 @@
 """What jax-bridge costs before it computes anything."""
 
+import functools
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -23,20 +26,21 @@ print(time.perf_counter() - start)
 
 def eager_calls() -> dict[str, float]:
     """Seconds for calls on tensors too small to matter. The first is the jitted `jnp` call."""
-    x, filter = jnp.ones((1, 4, 2, 2)), jnp.ones((4, 4, 1, 1))  # the convolution runs on a kernel
-    add = jax.jit(jnp.add)
-    convolve = jax.jit(lambda x, w: ops.conv2d(x, w, strides=(1, 1), fuse_activation="relu"))
-    frozen = freeze(lambda w, x: x + w, x)
-    calls = {
+    x, filter = jnp.ones((1, 16, 2, 2)), jnp.ones((16, 16, 1, 1))
+    add, frozen = jax.jit(jnp.add), freeze(lambda w, x: x + w, x)
+
+    def convolve(family: str) -> Any:
+        y = ops.conv2d(x, filter, fuse_activation="relu", implementation=family)
+        return y.block_until_ready()
+
+    calls: dict[str, Callable[[], Any]] = {
         "jitted jnp.add": lambda: add(x, x).block_until_ready(),
         "eager ops.add": lambda: ops.add(x, x).block_until_ready(),
         "eager ops.softmax": lambda: ops.softmax(x, axis=1).block_until_ready(),
-        "jitted ops.conv2d": lambda: convolve(x, filter).block_until_ready(),
-        "eager ops.conv2d": lambda: ops.conv2d(
-            x, filter, strides=(1, 1), fuse_activation="relu"
-        ).block_until_ready(),
         "frozen addition": lambda: frozen(x).block_until_ready(),
     }
+    for family in "halide", "onednn":
+        calls[f"eager ops.conv2d on {family}"] = functools.partial(convolve, family)
     for call in calls.values():
         call()
     return race(calls)
