@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from unittest import mock
 
 import jax
 import numpy as np
@@ -16,8 +17,11 @@ def kernels_run(conversions=False):
     """
     before = {entry: entry.calls for entry in cache.entries()}
     names = []
-    yield names
-    for entry in cache.entries():
+    # A frozen function that is collected inside the block takes its plans with it.
+    with mock.patch.object(cache, "_drop", wraps=cache._drop) as drop:
+        yield names
+    dropped = (entry for call in drop.call_args_list for entry in call.args[0])
+    for entry in dict.fromkeys([*cache.entries(), *dropped]):
         if conversions or not entry.kernel.startswith("halide.transpose"):
             names += [entry.kernel] * (entry.calls - before.get(entry, 0))
 

@@ -1,5 +1,7 @@
 """The demo and the examples, on real input."""
 
+import gc
+
 import numpy as np
 import pytest
 
@@ -14,6 +16,7 @@ from .support import kernels_run
 def test_pretrained_resnet_keeps_its_logits_and_top_five(model):
     with kernels_run() as ran:
         result = classify.classify(model)
+        gc.collect()  # whenever the frozen function goes, its calls must still be counted
     assert result.largest_difference <= 1e-4
     assert list(np.argsort(result.bridged.ravel())[-5:]) == list(
         np.argsort(result.stock.ravel())[-5:]
