@@ -51,6 +51,31 @@ def test_convolutions_that_crashed(descriptor):
     assert verdict.kernels and not verdict.faults
 
 
+@pytest.mark.parametrize(
+    ("op", "image", "filter", "options"),
+    [
+        ("conv2d", (2, 35, 35, 16), (16, 1, 3, 3), {"dilations": 2, "groups": 16}),
+        ("conv2d", (2, 40, 40, 17), (16, 17, 3, 3), {"dilations": 3, "paddings": 3}),
+        ("conv2d", (2, 53, 53, 32), (32, 4, 5, 5), {"dilations": 3, "paddings": 3, "groups": 8}),
+        ("conv3d_transpose", (2, 2, 2, 2, 16), (16, 1, 2, 2, 2), {"paddings": 1, "groups": 16}),
+    ],
+)
+def test_bfloat16_filter_gradients_read_no_stale_scratch(op, image, filter, options):
+    x, w = (jnp.asarray(normal(*shape), "bfloat16") for shape in (image, filter))
+
+    def gradient(dtype, implementation):
+        def total(w):
+            settings = {"data_format": "NHWC", "implementation": implementation, **options}
+            return getattr(ops, op)(x.astype(dtype), w, **settings).sum()
+
+        return jax.jit(jax.grad(total))(w.astype(dtype)).block_until_ready()
+
+    with kernels_run() as ran:
+        got = gradient("bfloat16", "auto")
+    assert any(name.endswith("backward_weights") for name in ran)
+    assert_close(got, gradient("float32", "xla"), 4e-3)
+
+
 def test_negative_padding_crops():
     """xla#48713."""
     x, identity = normal(1, 15, 6, 8), np.eye(8, dtype=np.float32)[..., None, None]

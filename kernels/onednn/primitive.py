@@ -72,6 +72,9 @@ def add(plan: Plan, name: str, attributes: Attributes | None = None, /, **values
     code = api.implementation(descriptor)
     if any(part.startswith("ref") for part in code.replace("+", ":").split(":")):
         raise Decline(f"oneDNN has only slow reference code for this {name}")
+    # This code multiplies scratch that it has not written by zero, which can give NaN.
+    is_faulty = name.endswith("convolution_backward_weights") and "jit_bf16:" in code
+    plan.require(not is_faulty, "oneDNN's bfloat16 code for this gradient reads stale memory")
 
     bound = [(role, tensor, False) for role, tensor in attributes.tensors.items()]
     for key, value in values.items():
