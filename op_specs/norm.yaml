@@ -34,11 +34,14 @@
   sharded : reference.sharded.batch_norm
   kernel : &kernels
     cpu :
-      - func : halide.norm.forward, onednn.norm.forward
+      # With nothing to fuse, oneDNN gains from the CPU's own instruction for rounding.
+      - func : onednn.norm.forward
+        when : x.dtype == "bfloat16" and not groups and not any(post_ops)
         param : &normalise
           src=x, dst=out, scale, bias, groups, epsilon, post_ops,
           given_mean=mean if given else None, given_variance=variance if given else None,
           mean=None if given else saved_mean, variance=None if given else saved_variance
+      - {func : "halide.norm.forward, onednn.norm.forward", param : *normalise}
     gpu :
       - {func : gpu.norm.forward, param : *normalise}
   backward : batch_norm_grad

@@ -1810,7 +1810,7 @@ def batch_norm(
 
     In `data_format`: x, residual. In `out_format`, which defaults to it: out.
 
-    Implementations, in order of preference: halide.norm.forward, onednn.norm.forward,
+    Implementations, in order of preference: onednn.norm.forward, halide.norm.forward,
     gpu.norm.forward, xla.
     """
     _call = _wrapper.Invocation(
@@ -1931,7 +1931,7 @@ def group_norm(
 
     In `data_format`: x, residual. In `out_format`, which defaults to it: out.
 
-    Implementations, in order of preference: halide.norm.forward, onednn.norm.forward,
+    Implementations, in order of preference: onednn.norm.forward, halide.norm.forward,
     gpu.norm.forward, xla.
     """
     _call = _wrapper.Invocation(
@@ -2040,7 +2040,7 @@ def instance_norm(
 
     In `data_format`: x, residual. In `out_format`, which defaults to it: out.
 
-    Implementations, in order of preference: halide.norm.forward, onednn.norm.forward,
+    Implementations, in order of preference: onednn.norm.forward, halide.norm.forward,
     gpu.norm.forward, xla.
     """
     _call = _wrapper.Invocation(
