@@ -76,6 +76,15 @@ def test_bfloat16_filter_gradients_read_no_stale_scratch(op, image, filter, opti
     assert_close(got, gradient("float32", "xla"), 4e-3)
 
 
+def test_a_transpose_that_aborted_xla():
+    x, w = normal(1, 5, 3, 16), normal(5, 2, 4, 2)
+    options = {"strides": (3, 2), "paddings": (0, 1), "dilations": (2, 1)}
+    want = ORACLES["conv2d_transpose"](*float64([x, w]), **options)
+    assert_all_give(want, "conv2d_transpose", {"x": x, "filter": w}, **options)
+    gradients = ops.conv2d_grad(np.float32(want), w, x, **options, implementation="xla")
+    assert_close(gradients.input_grad, want)
+
+
 def test_negative_padding_crops():
     """xla#48713."""
     x, identity = normal(1, 15, 6, 8), np.eye(8, dtype=np.float32)[..., None, None]

@@ -62,6 +62,9 @@ def forward(
         # XLA would slide the whole window over each pixel of the gradient, and add in one run.
         rows = jnp.einsum("ni...w,oi...w->no...", x, filter, precision=precision or None)
         return rows.sum(tuple(range(2, rows.ndim)), keepdims=True)[..., None]
+    window, margins = _without_fatal_padding(window)
+    if any(margins):
+        x = jnp.pad(x, [(each, 0) for each in (0, 0, *margins)])
     return _convolve(x, filter, window, (1,) * len(window.size), groups, precision)
 
 
@@ -93,12 +96,25 @@ def transposed(
     mirrored = jnp.flip(
         by_group.reshape(groups * outputs, inputs // groups, *size), range(2, x.ndim)
     )
+    window, margins = _without_fatal_padding(window)
     full = window._replace(
         strides=(1,) * len(size),
         low=tuple(e - 1 - low for e, low in zip(window.extent, window.low, strict=True)),
         high=tuple(e - 1 - high for e, high in zip(window.extent, window.high, strict=True)),
     )
-    return _convolve(x, mirrored, full, window.strides, groups, precision)
+    y = _convolve(x, mirrored, full, window.strides, groups, precision)
+    return y[..., *(slice(each, None) for each in margins)]
+
+
+def _without_fatal_padding(window: Window) -> tuple[Window, list[int]]:
+    """The window without some low padding, and how much that is on each axis.
+
+    XLA's simplifier mistakes the transpose of two taps with stride 2 and padding 1 for a group
+    axis. It then aborts the process, if the filter is longer than the data on another axis.
+    """
+    margins = [int(axis == (2, 2, 1, 1)) for axis in zip(*window[:4], strict=True)]
+    low = tuple(low - each for low, each in zip(window.low, margins, strict=True))
+    return window._replace(low=low), margins
 
 
 def _convolve(
