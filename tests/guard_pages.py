@@ -61,8 +61,12 @@ def guarded(content, at_end, *, writable=True, alignment=1):
     return array
 
 
-def run_plan(steps, operands, result_bytes, at_end):
-    """The results' bytes. Results and scratch start as NaN, or as finite values if `at_end`."""
+def run_plan(plan, operands, result_bytes, at_end):
+    """The results' bytes.
+
+    Results and scratch start as NaN. If `at_end`, they start finite and loops run backwards.
+    """
+    steps = plan.steps
 
     def blank(size, **options):
         return guarded(np.full(size, 0x55 if at_end else 0xFF, np.uint8), at_end, **options)
@@ -76,9 +80,11 @@ def run_plan(steps, operands, result_bytes, at_end):
     }
     inputs = [guarded(_bytes(each), at_end, writable=False) for each in operands]
     results = [blank(size) for size in result_bytes]
-    ffi = native.load().ffi
+    ffi, lib = native.load().ffi, native.load().lib
     buffers = [{"data": ffi.cast("void *", each.ctypes.data)} for each in (*inputs, *results)]
+    lib.jb_rehearse(plan.threads, at_end)
     Compiled(steps, held).run(ffi.new("jb_buffer[]", buffers))
+    lib.jb_rehearse(1, False)
     return results
 
 
@@ -88,7 +94,7 @@ def check(label, function, *arguments):
     for call, avals in offers.calls(function, *arguments):
         results = result_types(call, avals)
         types = dict(zip((*call.operands, *call.wanted), (*avals, *results), strict=True))
-        for launch, threads in itertools.product(offers.launches(call, avals), (1, 5)):
+        for launch, threads in itertools.product(offers.launches(call, avals), (1, 2, 5)):
             print(label, launch.kernel, f"for {threads} threads", file=sys.stderr, flush=True)
             inputs, outputs = ([types[n] for n in ns] for ns in (launch.operands, launch.outputs))
             slots = [(each.shape, each.dtype.name) for each in (*inputs, *outputs)]
@@ -98,9 +104,9 @@ def check(label, function, *arguments):
                 continue
             operands = [np.asarray(random.uniform(0.5, 3, t.shape), t.dtype) for t in inputs]
             sizes = [each.size * each.dtype.itemsize for each in outputs]
-            first, second = (run_plan(plan.steps, operands, sizes, end) for end in (False, True))
+            first, second = (run_plan(plan, operands, sizes, end) for end in (False, True))
             for name, one, other in zip(launch.outputs, first, second, strict=True):
-                assert np.array_equal(one, other), f"{name} depends on what memory held before"
+                assert np.array_equal(one, other), f"{name} depends on old memory or on task order"
             yield launch.kernel
 
 

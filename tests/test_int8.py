@@ -66,6 +66,19 @@ def test_results_saturate(name, out_dtype):
     np.testing.assert_array_equal(got, want, strict=True)
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+@pytest.mark.parametrize(("size", "stride"), [(3, 2), (4, 3), (1, 2), (2, 4)])
+def test_a_transposed_result_of_any_width_is_exact_every_time(dtype, size, stride):
+    """Threads disturbed each other when the stride did not divide the width, or left gaps."""
+    x, w = (abs(9 * normal(2, 8, 3, 4))).astype(dtype), (9 * normal(8, 4, size, size)).astype("b")
+    tensors = {"input": x, "filter": w, "input_scale": ONE, "filter_scale": ONE}
+    tensors["input_zero_point"] = dtype(7)
+    want = ORACLES["quantized_conv2d_transpose"](**float64(tensors), strides=stride)
+    for _ in range(200):
+        got = ops.quantized_conv2d_transpose(**tensors, strides=stride)
+        np.testing.assert_array_equal(got, want)
+
+
 def test_a_sum_past_float32_is_rounded_once():
     x, y = np.full((2, 4099), 255, np.uint8), np.full((4099, 16), 127, np.int8)
     for implementation in ("onednn", "xla"):

@@ -23,6 +23,11 @@ def test_kernels_between_guard_pages(isa):
     assert ran >= {name for name in named if name.startswith("halide.")} | {"onednn.conv.forward"}
 
 
+@pytest.mark.parametrize("isa", ["DEFAULT", "AVX512_CORE", "AVX2"])
+def test_onednn_convolutions_of_every_type(isa):
+    assert int(python("-m", "tests.onednn_trials", "0", "300", ONEDNN_MAX_CPU_ISA=isa)) > 100
+
+
 @pytest.mark.parametrize(
     "access",
     ["string_at(guarded(data, True).ctypes.data + 100, 1)",

@@ -286,6 +286,8 @@ int32_t jb_forget(jb_plan* plan) {
 
 void jb_set_poison(int32_t on) { shared.poison = on; }
 
+void jb_rehearse(int32_t threads, int32_t backwards) { Team::Rehearse(threads, backwards); }
+
 void* jb_handler(void) {
   halide_set_custom_do_par_for(HalideFor);
   halide_set_error_handler([](void*, const char* message) { last_error = message; });

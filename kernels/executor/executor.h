@@ -48,4 +48,7 @@ void jb_fail(const char *message);
 const char *jb_run(const jb_plan *plan, const jb_buffer *buffers); /* an error, or null */
 int32_t jb_forget(jb_plan *plan);                                  /* 0 while the plan runs */
 void jb_set_poison(int32_t on); /* fill results and scratch with NaN before each call */
+/* Makes this thread's jb_run split its loops for `threads` and run the items alone, in one order
+ * or the other. An item that disturbs another then gives two results. */
+void jb_rehearse(int32_t threads, int32_t backwards);
 void *jb_handler(void);

@@ -74,11 +74,18 @@ class Team {
   static int threads() { return threads_; }
   static bool in_loop() { return in_loop_; }
   bool idle() const { return calls_ == 0; }
+  static void Rehearse(int threads, bool backwards) { threads_ = threads, backwards_ = backwards; }
 
   void For(int count, const std::function<void(int)>& body) {
     if (count <= 1 || threads_ == 1 || in_loop_) {
       for (int item = 0; item < count; ++item) body(item);
       return;
+    }
+    if (!pool_) {  // a rehearsal
+      const std::function<void(int)> turned = [&](int item) { body(count - 1 - item); };
+      Loop alone(count, 1, backwards_ ? turned : body);
+      alone.Work(0);
+      return alone.failure ? std::rethrow_exception(alone.failure) : void();
     }
     auto loop = std::make_shared<Loop>(count, std::min(count, threads_), body);
     int missing;
@@ -196,7 +203,7 @@ class Team {
 
   static inline thread_local xla::ffi::ThreadPool* pool_ = nullptr;
   static inline thread_local int threads_ = 1;
-  static inline thread_local bool in_loop_ = false;
+  static inline thread_local bool in_loop_ = false, backwards_ = false;
   SpinLock lock_;
   std::vector<std::shared_ptr<Loop>> open_;
   int helpers_ = 0;

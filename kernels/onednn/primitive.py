@@ -7,7 +7,7 @@ from typing import Any
 from ..runtime import native
 from ..runtime.plan import Argument, Plan, Step
 from ..runtime.tensor import Decline, Tensor
-from . import api
+from . import api, faults
 
 #: Parameters whose role has another name.
 _ROLES = {"src0": "src_0", "src1": "src_1", "src2": "src_2", "attention": "augru_attention"}
@@ -69,12 +69,7 @@ def add(plan: Plan, name: str, attributes: Attributes | None = None, /, **values
         forward_name = name.partition("_backward")[0] + "_forward"
         hint = _describe(plan, forward_name, Attributes(), forward)
     descriptor = _describe(plan, name, attributes, values | {"hint_fwd_pd": hint})
-    code = api.implementation(descriptor)
-    if any(part.startswith("ref") for part in code.replace("+", ":").split(":")):
-        raise Decline(f"oneDNN has only slow reference code for this {name}")
-    # This code multiplies scratch that it has not written by zero, which can give NaN.
-    is_faulty = name.endswith("convolution_backward_weights") and "jit_bf16:" in code
-    plan.require(not is_faulty, "oneDNN's bfloat16 code for this gradient reads stale memory")
+    _pass_over_faults(descriptor, name, attributes, values)
 
     bound = [(role, tensor, False) for role, tensor in attributes.tensors.items()]
     for key, value in values.items():
@@ -126,6 +121,22 @@ def _require_native(plan: Plan, dtypes: Mapping[str, str]) -> None:
     for dtype in sorted(_NATIVE.keys() & dtypes.values()):
         plan.require(native.has_isa(_NATIVE[dtype]), f"this CPU has no {dtype} arithmetic")
         plan.require("float32" not in factors, f"float32 is mixed with {dtype}")
+
+
+def _pass_over_faults(
+    descriptor: Any, name: str, attributes: Attributes, values: Mapping[str, Any]
+) -> None:
+    """Moves a descriptor on to oneDNN's first sound implementation. Declines a slow one."""
+    refusal = f"oneDNN has only slow reference code for this {name}"
+    while True:
+        code = api.implementation(descriptor)
+        if any(part.startswith("ref") for part in code.replace("+", ":").split(":")):
+            raise Decline(refusal)
+        if not (fault := faults.find(name, code, values, attributes.settings)):
+            return
+        refusal = f"oneDNN's {code} {fault}"
+        if native.load().lib.dnnl_primitive_desc_next_impl(descriptor):
+            raise Decline(refusal)
 
 
 def _signature(name: str) -> Any:
