@@ -1,6 +1,7 @@
 """Imports point one way, and the C++ knows no op."""
 
 import ast
+import functools
 import graphlib
 import importlib.util
 import re
@@ -25,11 +26,16 @@ MODULES = {
 }
 
 
+@functools.cache
+def statements(path):
+    return [n for n in ast.walk(ast.parse(path.read_text())) if isinstance(n, ast.stmt)]
+
+
 def imports(module):
     """All that a module imports, wherever the statement stands."""
     path = MODULES[module]
     package = module if path.stem == "__init__" else module.rpartition(".")[0]
-    for node in ast.walk(ast.parse(path.read_text())):
+    for node in statements(path):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
