@@ -31,7 +31,7 @@
   kernel :
     cpu :
       - func : &forward
-          halide.winograd.forward, halide.depthwise.forward, halide.direct.forward,
+          halide.by_tap.forward, halide.winograd.forward, halide.depthwise.forward, halide.direct.forward,
           onednn.conv.forward
         param : src=input, weights=filter.transpose(axes), dst=out, window, groups=group_count, exact, post_ops
   backward : conv2d_grad
@@ -40,6 +40,7 @@
        groups : 2, strides : [2, 1], dilations : [1, 2], paddings : [1, 1, 2, 0], fuse_activation : relu}
     - {input : [2, 32, 9, 9], filter : [3, 3, 32, 16], bias : [16], filter_format : HWIO,
        padding_algorithm : SAME, fuse_activation : swish}
+    - {input : [2, 48, 6, 7], filter : [3, 48, 3, 3], bias : [3], paddings : 1, fuse_activation : tanh}
 
 - &conv_grad
   op : conv2d_grad
@@ -48,8 +49,8 @@
   kernel :
     cpu :
       - func : &backward_data
-          halide.winograd.backward_data, halide.depthwise.backward_data, halide.direct.backward_data,
-          onednn.conv.backward_data, halide.by_group.backward_data
+          halide.by_tap.backward_data, halide.winograd.backward_data, halide.depthwise.backward_data,
+          halide.direct.backward_data, onednn.conv.backward_data, halide.by_group.backward_data
         when : input_grad
         param : diff_src=input_grad, weights=filter.transpose(axes), diff_dst=out_grad, window,
                 groups=group_count, exact, post_ops=PostOps()

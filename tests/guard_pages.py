@@ -31,8 +31,10 @@ AWKWARD = {
         mb2ic64oc1ih1iw1kh125kw1sh2sw2ph63pw63 mb1ic5oc31iw37kw7sw3dw2pw20 mb1ic3oc33ih23kh7sh2ph3
         g19ic19oc19ih6iw11kh3kw3ph1pw1 g3ic3oc3ih9kh5sh2ph4 g37ic37oc37ih8kh7ph3dh1
         g5ic5oc10ih4kh2 g3ic9oc21ih5kh3sh2ph1 mb1ic9oc17id3ih4iw5kd2kh3kw3sd2pd1ph1pw1
-        mb1ic100oc130ih3kh1 mb1ic24oc40ih29iw31kh3kw3ph1pw1""",
-    "deconv": "mb1ic7oc3ih3iw5kh4kw3sh2sw3ph1 mb2ic17oc18iw5kw2sw5 g9ic9oc9ih4kh3sh2ph1",
+        mb1ic100oc130ih3kh1 mb1ic24oc40ih29iw31kh3kw3ph1pw1 mb2ic67oc1ih9kh3ph1""",
+    "deconv": """
+        mb1ic7oc3ih3iw5kh4kw3sh2sw3ph1 mb2ic17oc18iw5kw2sw5 g9ic9oc9ih4kh3sh2ph1
+        mb2ic67oc3ih7kh4sh2ph1""",
     "pool": """
         mb1ic1ih1kh1 mb3ic3ih7iw5kh3kw2sh2sw3ph1 ic37ih5kh2sh3ph3 ic9id3ih9iw11kd3kh9kw11
         ic5iw131kw131 ic13ih9kh3dh2ph2""",

@@ -729,8 +729,8 @@ def conv2d(
 
     In `data_format`: input, residual. In `out_format`, which defaults to it: out.
 
-    Implementations, in order of preference: halide.winograd.forward, halide.depthwise.forward,
-    halide.direct.forward, onednn.conv.forward, xla.
+    Implementations, in order of preference: halide.by_tap.forward, halide.winograd.forward,
+    halide.depthwise.forward, halide.direct.forward, onednn.conv.forward, xla.
     """
     _call = _wrapper.Invocation(
         _OPS["conv2d"],
@@ -786,9 +786,9 @@ def conv2d_grad(
     In `data_format`: input, out_grad, residual, out. In `out_format`, which defaults to it:
     input_grad, residual_grad.
 
-    Implementations, in order of preference: halide.winograd.backward_data,
-    halide.depthwise.backward_data, halide.direct.backward_data, onednn.conv.backward_data,
-    halide.by_group.backward_data, halide.winograd.backward_weights,
+    Implementations, in order of preference: halide.by_tap.backward_data,
+    halide.winograd.backward_data, halide.depthwise.backward_data, halide.direct.backward_data,
+    onednn.conv.backward_data, halide.by_group.backward_data, halide.winograd.backward_weights,
     halide.depthwise.backward_weights, halide.direct.backward_weights,
     onednn.conv.backward_weights, halide.by_group.backward_weights, halide.norm.channel_sums,
     xla.
@@ -841,8 +841,8 @@ def conv1d(
 
     In `data_format`: input, residual. In `out_format`, which defaults to it: out.
 
-    Implementations, in order of preference: halide.winograd.forward, halide.depthwise.forward,
-    halide.direct.forward, onednn.conv.forward, xla.
+    Implementations, in order of preference: halide.by_tap.forward, halide.winograd.forward,
+    halide.depthwise.forward, halide.direct.forward, onednn.conv.forward, xla.
     """
     _call = _wrapper.Invocation(
         _OPS["conv1d"],
@@ -898,9 +898,9 @@ def conv1d_grad(
     In `data_format`: input, out_grad, residual, out. In `out_format`, which defaults to it:
     input_grad, residual_grad.
 
-    Implementations, in order of preference: halide.winograd.backward_data,
-    halide.depthwise.backward_data, halide.direct.backward_data, onednn.conv.backward_data,
-    halide.by_group.backward_data, halide.winograd.backward_weights,
+    Implementations, in order of preference: halide.by_tap.backward_data,
+    halide.winograd.backward_data, halide.depthwise.backward_data, halide.direct.backward_data,
+    onednn.conv.backward_data, halide.by_group.backward_data, halide.winograd.backward_weights,
     halide.depthwise.backward_weights, halide.direct.backward_weights,
     onednn.conv.backward_weights, halide.by_group.backward_weights, halide.norm.channel_sums,
     xla.
@@ -953,8 +953,8 @@ def conv3d(
 
     In `data_format`: input, residual. In `out_format`, which defaults to it: out.
 
-    Implementations, in order of preference: halide.winograd.forward, halide.depthwise.forward,
-    halide.direct.forward, onednn.conv.forward, xla.
+    Implementations, in order of preference: halide.by_tap.forward, halide.winograd.forward,
+    halide.depthwise.forward, halide.direct.forward, onednn.conv.forward, xla.
     """
     _call = _wrapper.Invocation(
         _OPS["conv3d"],
@@ -1010,9 +1010,9 @@ def conv3d_grad(
     In `data_format`: input, out_grad, residual, out. In `out_format`, which defaults to it:
     input_grad, residual_grad.
 
-    Implementations, in order of preference: halide.winograd.backward_data,
-    halide.depthwise.backward_data, halide.direct.backward_data, onednn.conv.backward_data,
-    halide.by_group.backward_data, halide.winograd.backward_weights,
+    Implementations, in order of preference: halide.by_tap.backward_data,
+    halide.winograd.backward_data, halide.depthwise.backward_data, halide.direct.backward_data,
+    onednn.conv.backward_data, halide.by_group.backward_data, halide.winograd.backward_weights,
     halide.depthwise.backward_weights, halide.direct.backward_weights,
     onednn.conv.backward_weights, halide.by_group.backward_weights, halide.norm.channel_sums,
     xla.
@@ -1062,8 +1062,8 @@ def depthwise_conv2d(
 
     In `data_format`: input, residual. In `out_format`, which defaults to it: out.
 
-    Implementations, in order of preference: halide.winograd.forward, halide.depthwise.forward,
-    halide.direct.forward, onednn.conv.forward, xla.
+    Implementations, in order of preference: halide.by_tap.forward, halide.winograd.forward,
+    halide.depthwise.forward, halide.direct.forward, onednn.conv.forward, xla.
     """
     _call = _wrapper.Invocation(
         _OPS["depthwise_conv2d"],
@@ -1119,9 +1119,9 @@ def depthwise_conv2d_grad(
     In `data_format`: input, out_grad, residual, out. In `out_format`, which defaults to it:
     input_grad, residual_grad.
 
-    Implementations, in order of preference: halide.winograd.backward_data,
-    halide.depthwise.backward_data, halide.direct.backward_data, onednn.conv.backward_data,
-    halide.by_group.backward_data, halide.winograd.backward_weights,
+    Implementations, in order of preference: halide.by_tap.backward_data,
+    halide.winograd.backward_data, halide.depthwise.backward_data, halide.direct.backward_data,
+    onednn.conv.backward_data, halide.by_group.backward_data, halide.winograd.backward_weights,
     halide.depthwise.backward_weights, halide.direct.backward_weights,
     onednn.conv.backward_weights, halide.by_group.backward_weights, halide.norm.channel_sums,
     xla.
@@ -1175,9 +1175,9 @@ def conv2d_transpose(
 
     In `data_format`: x, residual. In `out_format`, which defaults to it: out.
 
-    Implementations, in order of preference: halide.winograd.backward_data,
-    halide.depthwise.backward_data, halide.direct.backward_data, onednn.conv.backward_data,
-    halide.by_group.backward_data, xla.
+    Implementations, in order of preference: halide.by_tap.backward_data,
+    halide.winograd.backward_data, halide.depthwise.backward_data, halide.direct.backward_data,
+    onednn.conv.backward_data, halide.by_group.backward_data, xla.
     """
     _call = _wrapper.Invocation(
         _OPS["conv2d_transpose"],
@@ -1235,11 +1235,11 @@ def conv2d_transpose_grad(
     In `data_format`: x, out_grad, residual, out. In `out_format`, which defaults to it: x_grad,
     residual_grad.
 
-    Implementations, in order of preference: halide.winograd.forward, halide.depthwise.forward,
-    halide.direct.forward, onednn.conv.forward, halide.winograd.backward_weights,
-    halide.depthwise.backward_weights, halide.direct.backward_weights,
-    onednn.conv.backward_weights, halide.by_group.backward_weights, halide.norm.channel_sums,
-    xla.
+    Implementations, in order of preference: halide.by_tap.forward, halide.winograd.forward,
+    halide.depthwise.forward, halide.direct.forward, onednn.conv.forward,
+    halide.winograd.backward_weights, halide.depthwise.backward_weights,
+    halide.direct.backward_weights, onednn.conv.backward_weights,
+    halide.by_group.backward_weights, halide.norm.channel_sums, xla.
     """
     _call = _wrapper.Invocation(
         _OPS["conv2d_transpose_grad"],
@@ -1291,9 +1291,9 @@ def conv1d_transpose(
 
     In `data_format`: x, residual. In `out_format`, which defaults to it: out.
 
-    Implementations, in order of preference: halide.winograd.backward_data,
-    halide.depthwise.backward_data, halide.direct.backward_data, onednn.conv.backward_data,
-    halide.by_group.backward_data, xla.
+    Implementations, in order of preference: halide.by_tap.backward_data,
+    halide.winograd.backward_data, halide.depthwise.backward_data, halide.direct.backward_data,
+    onednn.conv.backward_data, halide.by_group.backward_data, xla.
     """
     _call = _wrapper.Invocation(
         _OPS["conv1d_transpose"],
@@ -1351,11 +1351,11 @@ def conv1d_transpose_grad(
     In `data_format`: x, out_grad, residual, out. In `out_format`, which defaults to it: x_grad,
     residual_grad.
 
-    Implementations, in order of preference: halide.winograd.forward, halide.depthwise.forward,
-    halide.direct.forward, onednn.conv.forward, halide.winograd.backward_weights,
-    halide.depthwise.backward_weights, halide.direct.backward_weights,
-    onednn.conv.backward_weights, halide.by_group.backward_weights, halide.norm.channel_sums,
-    xla.
+    Implementations, in order of preference: halide.by_tap.forward, halide.winograd.forward,
+    halide.depthwise.forward, halide.direct.forward, onednn.conv.forward,
+    halide.winograd.backward_weights, halide.depthwise.backward_weights,
+    halide.direct.backward_weights, onednn.conv.backward_weights,
+    halide.by_group.backward_weights, halide.norm.channel_sums, xla.
     """
     _call = _wrapper.Invocation(
         _OPS["conv1d_transpose_grad"],
@@ -1407,9 +1407,9 @@ def conv3d_transpose(
 
     In `data_format`: x, residual. In `out_format`, which defaults to it: out.
 
-    Implementations, in order of preference: halide.winograd.backward_data,
-    halide.depthwise.backward_data, halide.direct.backward_data, onednn.conv.backward_data,
-    halide.by_group.backward_data, xla.
+    Implementations, in order of preference: halide.by_tap.backward_data,
+    halide.winograd.backward_data, halide.depthwise.backward_data, halide.direct.backward_data,
+    onednn.conv.backward_data, halide.by_group.backward_data, xla.
     """
     _call = _wrapper.Invocation(
         _OPS["conv3d_transpose"],
@@ -1467,11 +1467,11 @@ def conv3d_transpose_grad(
     In `data_format`: x, out_grad, residual, out. In `out_format`, which defaults to it: x_grad,
     residual_grad.
 
-    Implementations, in order of preference: halide.winograd.forward, halide.depthwise.forward,
-    halide.direct.forward, onednn.conv.forward, halide.winograd.backward_weights,
-    halide.depthwise.backward_weights, halide.direct.backward_weights,
-    onednn.conv.backward_weights, halide.by_group.backward_weights, halide.norm.channel_sums,
-    xla.
+    Implementations, in order of preference: halide.by_tap.forward, halide.winograd.forward,
+    halide.depthwise.forward, halide.direct.forward, onednn.conv.forward,
+    halide.winograd.backward_weights, halide.depthwise.backward_weights,
+    halide.direct.backward_weights, onednn.conv.backward_weights,
+    halide.by_group.backward_weights, halide.norm.channel_sums, xla.
     """
     _call = _wrapper.Invocation(
         _OPS["conv3d_transpose_grad"],

@@ -20,11 +20,13 @@ from .tasks import ELEMENTS_PER_TASK
 
 #: Weights that more strips than this read are worth copying into panels on every call.
 _STRIPS_TO_PACK = 16
+_PADDED = "oneDNN skips the many taps that fall on padding"
 
 
 @kernel
 def forward(plan: Plan, conv: Convolution) -> None:
     _check(plan, conv, conv.dst)
+    plan.prefer(blocking.skipping(conv) == 1, _PADDED)
     patches = _patches(plan, conv.src, conv.window, conv.dst.shape[2:])
     with epilogue.fused(plan, conv.post_ops, conv.dst, _pixels) as finish:
         _multiply(plan, patches, conv.weights, conv.dst, conv.dst, finish)
@@ -39,6 +41,7 @@ def backward_data(plan: Plan, conv: SourceGradient) -> None:
     """
     diff_src, weights, diff_dst, window = conv.src, conv.weights, conv.dst, conv.window
     _check(plan, conv, diff_src)
+    plan.prefer(max(window.strides) > 1 or blocking.skipping(conv.mirrored()) == 1, _PADDED)
     axes = [_phases(*values) for values in zip(diff_src.shape[2:], *window[:4], strict=True)]
     plan.prefer(math.prod(map(len, axes)) <= 64, "so large a stride takes too many steps")
     low = [max(0, *(-phase.first for phase in axis)) for axis in axes]
@@ -56,6 +59,8 @@ def backward_data(plan: Plan, conv: SourceGradient) -> None:
 
 @kernel
 def backward_weights(plan: Plan, conv: WeightsGradient) -> None:
+    if conv.dst.shape[1] < plan.target.lanes and max(conv.window.strides) == conv.groups == 1:
+        conv = conv.mirrored()  # whose vectors run along the source's channels
     src, diff_weights, diff_dst, window = conv.src, conv.weights, conv.dst, conv.window
     _check(plan, conv, diff_dst)
     patches, diff = _patches(plan, src, window, diff_dst.shape[2:]), _pixels(diff_dst)

@@ -4,6 +4,9 @@ import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
+from ..runtime.arguments import Convolution
 from ..runtime.plan import Plan
 from . import costs
 from .blocks import COPYING, GRADIENTS, Block, blocks
@@ -15,6 +18,8 @@ _BANDS = (4, 8, 64)
 _CHUNK = 192
 #: Pixels a multiple of this many floats apart crowd into a few sets of the first-level cache.
 _CROWDED = 128
+#: oneDNN's time for each tap, and for packing weights, in that of one pixel's tap in `convolve`.
+_SKIPPING, _PACKING = 1.4, 48
 
 
 class Product(NamedTuple):
@@ -39,6 +44,21 @@ class Gradient(NamedTuple):
     turns: int
     strips: int
     panels: int
+
+
+def skipping(conv: Convolution) -> float:
+    """The share of `convolve`'s time that a kernel takes if it skips taps on padding. At most 1."""
+    window, pixels = conv.window, conv.dst.size / conv.dst.shape[1]
+    if min(window.low) < 0 or not any(window.low + window.high):
+        return 1
+    used = 1.0
+    axes = zip(conv.src.shape[2:], conv.dst.shape[2:], *window[:4], strict=True)
+    for length, count, size, stride, dilation, low in axes:
+        # For each tap, the windows from `first` up to `end` have it on the data.
+        before = low - np.arange(size, dtype=float) * dilation
+        first, end = (np.ceil(edge / stride).clip(0, count) for edge in (before, before + length))
+        used *= (end - first).mean() / count
+    return min(1, used * _SKIPPING + (0 if conv.weights.is_constant else _PACKING / pixels))
 
 
 def products(plan: Plan, pixels: int, runs: int, length: int, channels: int) -> Iterator[Product]:

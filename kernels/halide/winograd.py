@@ -7,7 +7,6 @@ stride 2. The other axes may have any size, stride and dilation.
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from functools import partial
 
 from ..runtime.arguments import Convolution, SourceGradient, WeightsGradient
@@ -28,7 +27,7 @@ def forward(plan: Plan, conv: Convolution) -> None:
     best = blocking.best_product(plan, _tilings(plan, conv, SCHEMES))
     if not best:
         raise Decline("a float32 sum of so many products would round too much")
-    _prefer_to(plan, best.cycles, direct_blocking.products, conv)
+    _prefer_to(plan, best.cycles / direct_blocking.skipping(conv), direct_blocking.products, conv)
     tiling, block = best.tiling, best.variant.block
     weights, dst = tiling.conv.weights, tiling.conv.dst
     if best.variant.place == "memory":
@@ -54,13 +53,8 @@ def forward(plan: Plan, conv: Convolution) -> None:
 
 @kernel
 def backward_data(plan: Plan, conv: SourceGradient) -> None:
-    """A convolution with mirrored weights."""
-    window = conv.window
-    plan.require(max(window.strides) == 1, "Winograd has no strided gradient to the source")
-    low = tuple(extent - 1 - low for extent, low in zip(window.extent, window.low, strict=True))
-    mirrored = conv.weights.swapaxes(0, 1)[:, :, *[slice(None, None, -1)] * len(low)]
-    window = window._replace(low=low)
-    forward(plan, replace(conv, src=conv.dst, weights=mirrored, dst=conv.src, window=window))
+    plan.require(max(conv.window.strides) == 1, "Winograd has no strided gradient to the source")
+    forward(plan, conv.mirrored())
 
 
 @kernel
@@ -123,7 +117,7 @@ def _prefer_to(
     direct: Callable[..., Iterable[direct_blocking.Product | direct_blocking.Gradient]],
     conv: Convolution,
 ) -> None:
-    """Leaves the call to the direct kernel if that has a faster way."""
+    """Leaves the call to a direct kernel if that has a faster way."""
     channels, depth, *outer, last = conv.weights.shape
     ways = direct(plan, conv.dst[:, 0].size, math.prod(outer), last * depth, channels)
     plan.prefer(all(cycles < way.cycles for way in ways), _SLOWER)

@@ -6,8 +6,8 @@ A spec's `param` gives the fields by keyword, and stored programs hold those key
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import MISSING, dataclass, fields
-from typing import Any, ClassVar, Generic, TypeVar, get_origin
+from dataclasses import MISSING, dataclass, fields, replace
+from typing import Any, ClassVar, Generic, Self, TypeVar, get_origin
 
 from .records import Activation, PostOps, Window
 from .tensor import Tensor
@@ -43,6 +43,17 @@ class Convolution(Arguments):
     def is_depthwise(self) -> bool:
         """Whether each channel has one filter of its own."""
         return self.src.shape[1] == self.dst.shape[1] == self.groups
+
+    def mirrored(self) -> Self:
+        """The transpose, as a convolution from `dst` to `src`. For one group, at stride 1."""
+        window = self.window
+        low, high = (
+            tuple(e - 1 - each for e, each in zip(window.extent, side, strict=True))
+            for side in (window.low, window.high)
+        )
+        weights = self.weights.swapaxes(0, 1)[:, :, *[slice(None, None, -1)] * len(low)]
+        window = window._replace(low=low, high=high)
+        return replace(self, src=self.dst, weights=weights, dst=self.src, window=window)
 
 
 class SourceGradient(Convolution):

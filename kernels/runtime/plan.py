@@ -85,9 +85,12 @@ class Plan:
         for tensor in filter(None, tensors):
             self.require(tensor.dtype == "float32", f"no {tensor.dtype} version")
 
-    def scratch(self, shape: Sequence[int], dtype: str = "float32") -> Tensor:
-        """Uninitialised row-major memory, aligned to 128 bytes, for the length of one call."""
-        return Tensor.dense(shape, dtype)
+    def scratch(self, shape: Sequence[int], dtype: str = "float32", frozen: bool = False) -> Tensor:
+        """Uninitialised row-major memory, aligned to 128 bytes, for the length of one call.
+
+        `frozen` tells later steps that it will hold a copy of a frozen weight.
+        """
+        return Tensor.dense(shape, dtype, frozen=frozen)
 
     def image(self, samples: int, channels: int, *sizes: int) -> Tensor:
         """Scratch of shape (N, C, *spatial), with channels last in memory."""

@@ -23,7 +23,7 @@ def as_float32(
 
     The conversion of a frozen weight reads only constants, so it runs once.
     """
-    wide = {each: Tensor.dense(each.shape, "float32", frozen=each.is_constant) for each in chosen}
+    wide = {each: plan.scratch(each.shape, frozen=each.is_constant) for each in chosen}
     plan.widened = any(each.ndim > 1 for each in chosen)
     yield [wide.get(each, each) for each in (*operands, *results)]
     own, plan.steps = plan.steps, []
