@@ -33,7 +33,9 @@
       - func : &forward
           halide.by_tap.forward, halide.winograd.forward, halide.depthwise.forward, halide.direct.forward,
           onednn.conv.forward
-        param : src=input, weights=filter.transpose(axes), dst=out, window, groups=group_count, exact, post_ops
+        param : &convolve
+          src=input, weights=filter.transpose(axes), dst=out, window, groups=group_count, exact, post_ops
+      - {func : halide.depthwise.forward, layout : NCHW, param : *convolve}
   backward : conv2d_grad
   samples :
     - {input : [2, 6, 7, 8], filter : [4, 3, 3, 2], bias : [4], scale : [4], residual : [2, 4, 4, 8],
@@ -52,18 +54,22 @@
           halide.by_tap.backward_data, halide.winograd.backward_data, halide.depthwise.backward_data,
           halide.direct.backward_data, onednn.conv.backward_data, halide.by_group.backward_data
         when : input_grad
-        param : diff_src=input_grad, weights=filter.transpose(axes), diff_dst=out_grad, window,
-                groups=group_count, exact, post_ops=PostOps()
+        param : &to_input
+          diff_src=input_grad, weights=filter.transpose(axes), diff_dst=out_grad, window, groups=group_count,
+          exact, post_ops=PostOps()
       - func : &backward_weights
           halide.winograd.backward_weights, halide.depthwise.backward_weights, halide.direct.backward_weights,
           onednn.conv.backward_weights, halide.by_group.backward_weights
         when : filter_grad
-        param : src=input, diff_weights=filter_grad.transpose(axes), diff_dst=out_grad, window,
-                groups=group_count, exact
+        param : &to_filter
+          src=input, diff_weights=filter_grad.transpose(axes), diff_dst=out_grad, window, groups=group_count, exact
       - &bias_grad
         func : halide.norm.channel_sums
         when : bias_grad
         param : x=out_grad, y=None, out=bias_grad
+      - {func : halide.depthwise.backward_data, layout : NCHW, when : input_grad, param : *to_input}
+      - {func : halide.depthwise.backward_weights, layout : NCHW, when : filter_grad, param : *to_filter}
+      - {<<: *bias_grad, layout : NCHW}
 
 - <<: *conv
   op : conv1d

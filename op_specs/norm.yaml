@@ -42,6 +42,7 @@
           given_mean=mean if given else None, given_variance=variance if given else None,
           mean=None if given else saved_mean, variance=None if given else saved_variance
       - {func : "halide.norm.forward, onednn.norm.forward", param : *normalise}
+      - {func : halide.norm.forward, layout : NCHW, param : *normalise}
     gpu :
       - {func : gpu.norm.forward, param : *normalise}
   backward : batch_norm_grad
@@ -66,6 +67,7 @@
           mean=saved_mean, variance=saved_variance, fixed_statistics=given, groups, epsilon,
           activation=post_ops.activation, has_residual=residual is not None, diff_src=x_grad,
           diff_scale=scale_grad, diff_bias=bias_grad, diff_residual=residual_grad
+      - {func : halide.norm.backward, layout : NCHW, param : *gradients}
     gpu :
       - {func : gpu.norm.backward, param : *gradients}
 

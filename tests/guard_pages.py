@@ -9,6 +9,7 @@ import functools
 import itertools
 import mmap
 import sys
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -93,13 +94,15 @@ def run_plan(plan, operands, result_bytes, at_end):
 def check(label, function, *arguments):
     """Runs each kernel that accepts each call in `function`. Yields their names."""
     random = np.random.default_rng(0)
-    for call, avals in offers.calls(function, *arguments):
+    for (call, avals), is_planar in itertools.product(offers.calls(function, *arguments), (0, 1)):
+        call = replace(call, is_planar=bool(is_planar))
         results = result_types(call, avals)
         types = dict(zip((*call.operands, *call.wanted), (*avals, *results), strict=True))
         for launch, threads in itertools.product(offers.launches(call, avals), (1, 2, 5)):
             print(label, launch.kernel, f"for {threads} threads", file=sys.stderr, flush=True)
             inputs, outputs = ([types[n] for n in ns] for ns in (launch.operands, launch.outputs))
-            slots = [(each.shape, each.dtype.name) for each in (*inputs, *outputs)]
+            names = *launch.operands, *launch.outputs
+            slots = [(call.stored_shape(n, types[n].shape), types[n].dtype.name) for n in names]
             try:
                 _, plan = stored.plan(launch.text, slots, len(outputs), threads)
             except Decline:

@@ -51,6 +51,12 @@ MISTAKES = {
         5,
         "no kernel named 'onednn.nothing'",
     ),
+    "no such kernel layout": (
+        "* x\n",
+        "* x\n  kernel : {cpu : {func : onednn.eltwise_forward, param : x, layout : NCWH}}\n",
+        5,
+        "'NCWH', which is no cpu kernel's layout",
+    ),
     "misspelt kernel": (
         "* x\n",
         "* x\n  kernel : {cpu : {func : halide.pool.foward, param : x}}\n",

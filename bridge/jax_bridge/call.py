@@ -44,6 +44,8 @@ class Call:
     strict: bool = True
     #: For operands that are the same on every run, a name for their contents.
     constants: tuple[tuple[str, str], ...] = ()
+    #: Whether the kernels get images with channels first in memory. Only lowering sets this.
+    is_planar: bool = False
     #: If the call stands for several ops, a function that runs them. It gives the derivatives.
     parts: Callable[..., list[jax.Array]] | None = None
 
@@ -73,6 +75,16 @@ class Call:
             for name, each in (*zip(self.operands, operands, strict=True), *self.hollow)
         }
         return self.op.scope(channels_first(self.op, shapes), dict(self.attributes))
+
+    def is_image(self, name: str, shape: Sequence[Any]) -> bool:
+        """Whether a tensor or an output has a layout."""
+        spec = self.op.spec
+        return len(shape) > 2 and name in (*spec.data_format_tensors, *spec.layout_outputs)
+
+    def stored_shape(self, name: str, shape: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The shape of a tensor's buffer."""
+        is_moved = self.is_planar and self.is_image(name, shape)
+        return (shape[0], shape[-1], *shape[1:-1]) if is_moved else shape
 
     def batch(self, operands: Sequence[Any]) -> tuple[str, ...]:
         """The tensors and outputs whose first axis counts samples that do not interact."""
@@ -145,6 +157,14 @@ def reference(call: Call, *operands: Any) -> list[jax.Array]:
     ]
     results = jax.core.eval_jaxpr(jaxpr, closed.consts, *operands, *unread)
     return [results[kept.index(name)] for name in call.wanted]
+
+
+def completed(call: Call, found: Mapping[str, Any], operands: Sequence[Any]) -> list[jax.Array]:
+    """A call's results: those that are `found`, and the others from the reference."""
+    if rest := tuple(name for name in call.wanted if name not in found):
+        others = reference(replace(call, wanted=rest), *operands)
+        found = {**found, **dict(zip(rest, others, strict=True))}
+    return [found[name] for name in call.wanted]
 
 
 def _trace_types(call: Call, operands: Sequence[Any]) -> tuple[list[str], Any]:

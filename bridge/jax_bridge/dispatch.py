@@ -162,15 +162,16 @@ def candidates(
     spec = call.op.spec
     scope = call.scope([types[name] for name in call.operands]) | dict.fromkeys(spec.computed)
     for name, each in types.items():
-        operand = stored.Operand(name, each.shape, each.dtype.name)
-        laid_out = name in (*spec.data_format_tensors, *spec.layout_outputs) and operand.ndim > 2
-        scope[name] = operand.channels_first() if laid_out else operand
+        operand = stored.Operand(name, call.stored_shape(name, each.shape), each.dtype.name)
+        is_last = call.is_image(name, each.shape) and not call.is_planar
+        scope[name] = operand.channels_first() if is_last else operand
     fused = {name: scope[name] for name in call.post_ops if name != "fuse_activation"}
     scope["PostOps"] = PostOps
     record = call.activation.record if call.activation else None
     scope["post_ops"] = PostOps(**fused, activation=record)
     for kernel in spec.kernels:
-        if kernel.platform != platform or not matches(kernel.name, call.implementation):
+        suits = (kernel.platform, kernel.is_planar) == (platform, call.is_planar)
+        if not (suits and matches(kernel.name, call.implementation)):
             continue
         if (
             call.post_ops
@@ -212,8 +213,9 @@ def _try(
     operands = tuple(name for name in call.operands if name in used)
     slots = (*operands, *outputs)
     concrete = [
-        ([n if isinstance(n, int) else _TYPICAL_BATCH for n in each.shape], each.dtype.name)
-        for each in map(types.__getitem__, slots)
+        ([n if isinstance(n, int) else _TYPICAL_BATCH for n in shape], types[name].dtype.name)
+        for name in slots
+        for shape in [call.stored_shape(name, types[name].shape)]
     ]
     encode = functools.partial(stored.encode, slots=slots, tokens=dict(call.constants))
     storable = []

@@ -9,8 +9,8 @@ import jax
 from jax.extend import core
 from jax.interpreters import batching, mlir, xla
 
-from . import cudnn, dispatch, gpu_dispatch, sharding
-from .call import Call, apply_post_ops, reference, result_types, vary, varying_axes
+from . import cudnn, dispatch, gpu_dispatch, planar, sharding
+from .call import Call, apply_post_ops, completed, reference, result_types, vary, varying_axes
 from .dispatch import Decision, Launch
 from .kernels.runtime.xla import custom_call
 
@@ -57,9 +57,7 @@ def _carry_out(
         tensors |= zip(launch.outputs, results, strict=True)
     if decision.unfused and (first := call.op.spec.outputs[0]) in tensors:
         tensors[first] = apply_post_ops(tensors[first], ["fuse_activation"], {}, call.activation)
-    if rest := tuple(name for name in call.wanted if name not in tensors):
-        tensors |= zip(rest, reference(replace(call, wanted=rest), *operands), strict=True)
-    return [tensors[name] for name in call.wanted]
+    return completed(call, tensors, operands)
 
 
 def _check_platform(call: Call, platform: str) -> None:
@@ -96,9 +94,20 @@ def _lower(platform: str, ctx: Any, *values: Any, call: Call) -> Any:
     return mlir.lower_fun(results, multiple_results=True)(ctx, *values)
 
 
-mlir.register_lowering(op_p, functools.partial(_lower, "other"))
-mlir.register_lowering(op_p, functools.partial(_lower, "cpu"), platform="cpu")
-mlir.register_lowering(op_p, functools.partial(_lower, "gpu"), platform="cuda")
+def _lower_in_place(ctx: Any, *values: Any, call: Call) -> Any:
+    """Sees where the operands come from, which a rule whose result JAX caches cannot."""
+    cached = mlir.lower_fun(functools.partial(_lowered_p.bind, call=call))
+    found = not gpu_dispatch.interpret.value and planar.lower(ctx, values, call)
+    return found or cached(ctx, *values)
+
+
+_lowered_p = core.Primitive("jax_bridge_lowered")
+_lowered_p.multiple_results = True
+_lowered_p.def_abstract_eval(lambda *avals, call: result_types(call, avals))
+mlir.register_lowering(op_p, _lower_in_place, cacheable=False)
+mlir.register_lowering(_lowered_p, functools.partial(_lower, "other"))
+mlir.register_lowering(_lowered_p, functools.partial(_lower, "cpu"), platform="cpu")
+mlir.register_lowering(_lowered_p, functools.partial(_lower, "gpu"), platform="cuda")
 
 
 def _batch(operands: Sequence[Any], axes: Sequence[int | None], *, call: Call) -> Any:

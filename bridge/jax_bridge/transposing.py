@@ -27,6 +27,8 @@ _KERNEL = "halide.transpose.forward"
 #: The attribute, holding the permutation, of the reshape through which a conversion's users read
 #: it. Changing that reshape's operand changes the conversion for all of them.
 _MARK = "jax_bridge.conversion"
+#: That reshape's attribute for the shape of the batch of matrices that was transposed.
+_MATRICES = "jax_bridge.matrices"
 #: A whole program and the body of a scan. XLA inlines other functions, and cancels across them.
 _ENDS = ("main", "closed_call", "eval_jaxpr")
 #: How many operations are searched for an earlier conversion.
@@ -46,8 +48,23 @@ def transpose(x: jax.Array, permutation: Sequence[int], remains: bool = True) ->
     return transpose_p.bind(x, permutation=tuple(permutation), remains=remains)  # type: ignore[no-any-return]
 
 
-def _launch(aval: Any, permutation: Sequence[int]) -> str | None:
-    """The call on the operand as a batch of matrices, if two runs of axes change places."""
+def undone(value: Any, aval: Any, permutation: Sequence[int]) -> Any:
+    """While lowering, `value` transposed, if that is what a kernel converted it from. Else None."""
+    if not (matrices := _matrices(aval, permutation)):
+        return None
+    while not isinstance(value.owner, ir.Block) and value.owner.name == "stablehlo.reshape":
+        reshape, value = value.owner, value.owner.operands[0]
+        if _MATRICES in reshape.attributes and value.owner.name == "stablehlo.custom_call":
+            samples, rows, columns = reshape.attributes[_MATRICES]
+            if (samples, columns, rows) == matrices:
+                shape = [aval.shape[axis] for axis in permutation]
+                wanted = ir.RankedTensorType.get(shape, value.type.element_type)
+                return stablehlo.reshape(wanted, value.owner.operands[0])
+    return None
+
+
+def _matrices(aval: Any, permutation: Sequence[int]) -> tuple[int, ...] | None:
+    """The operand's shape as a batch of matrices, if two runs of axes change places."""
     is_plain = jnp.issubdtype(aval.dtype, jnp.floating) and not aval.weak_type
     if not is_plain or not all(isinstance(size, int) and size for size in aval.shape):
         return None
@@ -60,28 +77,39 @@ def _launch(aval: Any, permutation: Sequence[int]) -> str | None:
     runs = before[:kept], before[kept:cut], before[cut:]
     if order != runs[0] + runs[2] + runs[1]:
         return None
-    samples, rows, columns = (math.prod(aval.shape[axis] for axis in run) for run in runs)
-    src = aval.shape, (samples, rows, columns)
+    return tuple(math.prod(aval.shape[axis] for axis in run) for run in runs)
+
+
+def _launch(aval: Any, permutation: Sequence[int]) -> str | None:
+    if not (matrices := _matrices(aval, permutation)):
+        return None
+    samples, rows, columns = matrices
     dst = tuple(aval.shape[axis] for axis in permutation), (samples, columns, rows)
-    return dispatch.bare_call(_KERNEL, src, dst, aval.dtype.name)
+    return dispatch.bare_call(_KERNEL, (aval.shape, matrices), dst, aval.dtype.name)
 
 
 def _lower(ctx: Any, value: Any, *, permutation: tuple[int, ...], remains: bool) -> Any:
-    module = ctx.module_context
+    module, (aval,) = ctx.module_context, ctx.avals_in
     on_xla = mlir.lower_fun(lambda x: [lax.transpose(x, permutation)])
-    text = _launch(ctx.avals_in[0], permutation)
+    text = _launch(aval, permutation)
     mesh = sharding.mesh_of(ctx.avals_in, getattr(module.axis_context, "num_devices", 1))
     if not text or mesh is not None or list(ctx.platforms or module.platforms) != ["cpu"]:
         return on_xla(ctx, value)
-    on_kernel = mlir.lower_fun(lambda x: custom_call(text, [x], ctx.avals_out))
-    if remains:
-        return on_kernel(ctx, value)
-    if (name := blocking.function_name()) and not name.startswith(_ENDS):
+    if (original := undone(value, aval, permutation)) is not None:
+        return [original]
+    if not remains and (name := blocking.function_name()) and not name.startswith(_ENDS):
         return on_xla(ctx, value)
     order = ir.DenseI64ArrayAttr.get(list(permutation))
-    moved = stablehlo.transpose(value, order) if _meets_another(value) else on_kernel(ctx, value)[0]
+    if not remains and _meets_another(value):
+        moved = stablehlo.transpose(value, order)
+    else:
+        (moved,) = mlir.lower_fun(lambda x: custom_call(text, [x], ctx.avals_out))(ctx, value)
     result = stablehlo.reshape(moved.type, moved)
-    result.owner.attributes[_MARK] = order
+    result.owner.attributes[_MATRICES] = ir.DenseI64ArrayAttr.get(
+        _matrices(aval, permutation) or ()
+    )
+    if not remains:
+        result.owner.attributes[_MARK] = order
     return [result]
 
 

@@ -10,7 +10,7 @@ from ..runtime.arguments import Convolution, SourceGradient, WeightsGradient
 from ..runtime.plan import Plan, kernel
 from ..runtime.tensor import Tensor
 from . import depthwise_spans as spans
-from . import epilogue, pipeline, taps, tasks
+from . import epilogue, pipeline, slabs, taps, tasks
 from .depthwise_tiles import CORRELATIONS, ROWS_AT_ONCE, WINDOWS
 
 #: Rounding errors grow with the length of a part's float32 sums; at this one they are near 1e-6.
@@ -24,6 +24,8 @@ _SUMS_PER_TASK = 3072
 @kernel
 def forward(plan: Plan, conv: Convolution) -> None:
     _check(plan, conv)
+    if slabs.are_needed(conv):
+        return slabs.run(plan, forward, conv, "dst")
     src, dst, window = conv.src, conv.dst, conv.window
     tables = taps.gathered(window, src.shape[2:], dst.shape[2:])
     phases = spans.forward(window, src.shape[-1], dst.shape[-1])
@@ -33,6 +35,8 @@ def forward(plan: Plan, conv: Convolution) -> None:
 @kernel
 def backward_data(plan: Plan, conv: SourceGradient) -> None:
     _check(plan, conv)
+    if slabs.are_needed(conv):
+        return slabs.run(plan, backward_data, conv, "src")
     diff_src, diff_dst, window = conv.src, conv.dst, conv.window
     tables = taps.scattered(window, diff_src.shape[2:], diff_dst.shape[2:])
     phases = spans.backward(window, diff_src.shape[-1], diff_dst.shape[-1])
@@ -42,6 +46,8 @@ def backward_data(plan: Plan, conv: SourceGradient) -> None:
 @kernel
 def backward_weights(plan: Plan, conv: WeightsGradient) -> None:
     _check(plan, conv)
+    if slabs.are_needed(conv):
+        return slabs.run(plan, backward_weights, conv, "weights")
     src, diff_dst, window, groups = conv.src, conv.dst, conv.window, conv.groups
     rows, columns = taps.gathered(window, src.shape[2:], diff_dst.shape[2:])
     phases = spans.forward(window, src.shape[-1], diff_dst.shape[-1])

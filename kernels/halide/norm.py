@@ -15,9 +15,8 @@ from ..runtime.records import Activation, PostOps
 from ..runtime.tensor import Tensor
 from . import epilogue, layer_norm, pipeline, sums, tasks
 from .epilogue import filled
+from .norm_forms import FUSED_FORMS
 
-#: The forms of activation that are compiled into the passes over the data.
-_FUSED = ("linear", "swish")
 #: The sums of a sample take as many bytes as this many of its rows.
 _FEWEST_ROWS = 4
 
@@ -40,17 +39,18 @@ def forward(plan: Plan, call: Norm[Tensor]) -> None:
         moments = norm.partial_sums("moments", src=norm.view(src))
         norm.by_group("statistics", sums=moments, mean=mean, variance=variance)
     centre, factor, _ = norm.coefficients(mean, variance, call.scale, call.epsilon)
-    fused = epilogue.form_of(plan, activation)[0] in _FUSED
+    fused = epilogue.form_of(plan, activation)[0] in FUSED_FORMS
     form, parameters = epilogue.form_of(plan, activation if fused else None)
     norm.by_element(
         f"normalize_{form}",
         dst=norm.view(dst),
-        residual=norm.view(residual) if residual else filled(plan, 0, norm.shape, src.dtype),
+        residual=norm.view(residual) if residual else norm.zeros(),
         **norm.affine(src, centre, factor, call.bias),
         **parameters,
     )
     if not fused:
-        epilogue.finish(plan, norm.view(dst), norm.view(dst), PostOps(activation=activation))
+        whole = dst.in_memory_order()
+        epilogue.finish(plan, whole, whole, PostOps(activation=activation))
 
 
 @kernel
@@ -79,7 +79,7 @@ def backward(plan: Plan, call: NormGradient[Tensor]) -> None:
             epsilon=call.epsilon,
         )
     form, parameters = epilogue.form_of(plan, activation)
-    plan.require(form in _FUSED, f"no pipeline has the derivative of {form}")
+    plan.require(form in FUSED_FORMS, f"no pipeline has the derivative of {form}")
     centre, factor, inverse = norm.coefficients(mean, variance, call.scale, call.epsilon)
     values = {
         "diff_dst": norm.view(diff_dst),
@@ -117,6 +117,8 @@ class _Norm:
     shape: tuple[int, int, int]
     groups: int
     dtype: str
+    #: For channels first in memory, the batch. The data's view keeps that axis in a batch norm too.
+    planes: int = 0
 
     @classmethod
     def of(cls, plan: Plan, groups: int | None, src: Tensor, *alike: Tensor | None) -> "_Norm":
@@ -128,12 +130,34 @@ class _Norm:
             rows >= _FEWEST_ROWS or samples == 1 or layer_norm.serves(plan, src, groups),
             "the sums of each sample would outweigh its data",
         )
-        return cls(plan, (samples, rows, channels), groups or channels, dtype)
+        planes = src.shape[0] if src.is_planar else 0
+        length = src.size // (src.shape[0] * channels)
+        plan.require(not planes or length >= plan.target.lanes, "a plane does not fill a vector")
+        plan.prefer(
+            not planes or length >= 3 * plan.target.lanes, "so short a plane is mostly tail"
+        )
+        return cls(plan, (samples, rows, channels), groups or channels, dtype, planes)
+
+    @property
+    def data_shape(self) -> tuple[int, int, int]:
+        samples, rows, channels = self.shape
+        return (self.planes, samples * rows // self.planes, channels) if self.planes else self.shape
 
     def view(self, tensor: Tensor) -> Tensor:
-        view = tensor.channels_last().reshape(self.shape)
-        self.plan.require(view.strides[-1] == 1 or self.shape[-1] == 1, "channels are not last")
+        view, axis = tensor.channels_last().reshape(self.data_shape), 1 if self.planes else 2
+        self.plan.require(view.strides[axis] == 1 or view.shape[axis] == 1, "layouts differ")
         return view
+
+    def zeros(self) -> Tensor:
+        """A view that stands for an absent tensor."""
+        samples, rows, channels = self.data_shape
+        if self.planes:
+            return filled(self.plan, 0, (samples, channels, rows), self.dtype).swapaxes(1, 2)
+        return filled(self.plan, 0, self.shape, self.dtype)
+
+    def spread(self, values: Tensor) -> Tensor:
+        """Values for each sample of the statistics, as values for each sample of the data."""
+        return values.broadcast_to((self.data_shape[0], *values.shape[1:]))
 
     def statistic(self, tensor: Tensor | None) -> Tensor:
         """A mean or a variance, in scratch if the caller does not want it."""
@@ -149,11 +173,11 @@ class _Norm:
         bias: Tensor | None = None,
     ) -> dict[str, Any]:
         """The arguments for `(src - centre) * factor + bias`."""
-        samples, _, channels = self.shape
+        channels = self.shape[2]
         return {
             "src": self.view(src),
-            "centre": centre or filled(self.plan, 0, (samples, channels)),
-            "factor": factor or filled(self.plan, 1, (samples, channels)),
+            "centre": self.spread(centre or filled(self.plan, 0, (1, channels))),
+            "factor": self.spread(factor or filled(self.plan, 1, (1, channels))),
             "bias": bias or filled(self.plan, 0, (channels,)),
         }
 
@@ -189,13 +213,16 @@ class _Norm:
         self.by_element(
             f"gradient_{form}",
             diff_src=self.view(diff_src),
-            correction=correction or filled(self.plan, 0, (self.shape[0], 2, self.shape[2])),
+            correction=self.spread(correction or filled(self.plan, 0, (1, 2, self.shape[2]))),
             fixed=correction is None,
             **values,
         )
 
     def partial_sums(self, name: str, **values: Tensor | float) -> Tensor:
-        return sums.partial(self.plan, f"norm.{name}_{self.dtype}", self.shape, **values)
+        found = sums.partial(
+            self.plan, self._name(name), self.data_shape, bool(self.planes), **values
+        )
+        return found.reshape((self.shape[0], -1, *found.shape[2:]))
 
     def by_group(self, name: str, sums: Tensor, **values: Tensor) -> None:
         """Appends a pipeline that averages partial sums over each group."""
@@ -213,11 +240,18 @@ class _Norm:
 
     def by_element(self, name: str, **values: Tensor | float) -> None:
         """Appends a pipeline that writes a tensor of the data's shape."""
-        samples, rows, channels = self.shape
-        blocks = math.ceil(channels / self.plan.target.lanes)
-        loops = {"samples": samples, "rows": rows, "blocks": blocks}
+        samples, outer, inner = self.data_shape
+        outer, inner = (inner, outer) if self.planes else (outer, inner)
+        loops = {
+            "samples": samples,
+            "rows": outer,
+            "blocks": math.ceil(inner / self.plan.target.lanes),
+        }
         sizes = tasks.sizes(self.plan, math.prod(self.shape), **loops)
-        pipeline.add(self.plan, f"norm.{name}_{self.dtype}", **sizes, **values)
+        pipeline.add(self.plan, self._name(name), **sizes, **values)
+
+    def _name(self, name: str) -> str:
+        return f"norm.{name}_{'planar_' * bool(self.planes)}{self.dtype}"
 
     def _group_of(self) -> Tensor:
         return self.plan.literal(

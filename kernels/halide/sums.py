@@ -13,14 +13,25 @@ _FEWEST_ROWS = 64
 _MOST_ROWS = 4096
 
 
-def partial(plan: Plan, name: str, shape: tuple[int, ...], /, **values: Tensor | float) -> Tensor:
+def partial(
+    plan: Plan,
+    name: str,
+    shape: tuple[int, ...],
+    is_planar: bool = False,
+    /,
+    **values: Tensor | float,
+) -> Tensor:
     """Appends a pipeline that sums two terms over (N, rows, C). Returns (N, parts, 2, C)."""
     samples, rows, channels = shape
-    wanted = math.ceil(tasks.count(plan, math.prod(shape)) / samples)
+    blocks = channels if is_planar else math.ceil(channels / plan.target.lanes)
+    wanted = math.ceil(
+        tasks.count(plan, math.prod(shape)) / (samples * (blocks if is_planar else 1))
+    )
     length = min(max(math.ceil(rows / wanted), _FEWEST_ROWS), _MOST_ROWS, rows)
-    parts, blocks = math.ceil(rows / length), math.ceil(channels / plan.target.lanes)
+    parts = math.ceil(rows / length)
     sums = plan.scratch((samples, parts, 2, channels), "float64")
-    sizes = tasks.sizes(plan, math.prod(shape), samples=samples, parts=parts, blocks=blocks)
+    loops = {"blocks": blocks, "parts": parts} if is_planar else {"parts": parts, "blocks": blocks}
+    sizes = tasks.sizes(plan, math.prod(shape), samples=samples, **loops)
     pipeline.add(plan, name, sums=sums, rows_per_part=length, **sizes, **values)
     return sums
 

@@ -11,7 +11,7 @@ from .convert import STORAGES, Storage
 from .epilogue import Epilogue
 from .floats import tensors
 from .norm import finite_or_zero, inverse_deviation, mean_and_variance
-from .sums import c, k, n, partial_sums
+from .sums import c, n, partial_sums, run_sums
 from .tasks import parallelize, side_by_side
 
 
@@ -26,25 +26,9 @@ def pipelines(target: Target) -> dict[str, Callable[[], Pipeline]]:
 def _row_means(
     target: Target, length: hl.Expr, terms: Callable[[hl.Expr], list[hl.Expr]], row: hl.Func
 ) -> list[hl.Expr]:
-    """The means of the two `terms(channel)` in float64, for use in `row[n]`.
-
-    Each lane keeps a sum of its own. A row is at least one vector long.
-    """
-    lane, width = hl.Var("lane"), target.lanes
-    whole, across = hl.RDom([(0, (length - 1) // width)]), hl.RDom([(0, width)])
-    lanes, sums = hl.Func("lanes"), hl.Func("sums")
-    last = length - width + lane  # the last vector moves back, and skips what others will add
-    mine = last >= (length - 1) // width * width
-    lanes[lane, k, n] = hl.select(mine, hl.f64(hl.mux(k, terms(last))), hl.f64(0))
-    lanes[lane, k, n] += hl.f64(hl.mux(k, terms(whole.x * width + lane)))
-    sums[k, n] = hl.f64(0)
-    sums[k, n] += lanes[across.x, k, n]
-
-    lanes.compute_at(row, n).vectorize(lane).unroll(k)
-    lanes.update().reorder(lane, k, whole.x).vectorize(lane).unroll(k)
-    sums.compute_at(row, n).unroll(k)
-    sums.update().unroll(k).atomic().vectorize(across.x)  # across lanes; no thread shares it
-    return [sums[index, n] * (1 / hl.f64(length)) for index in range(2)]
+    """The means of the two `terms(channel)` in float64, for use in `row[n]`."""
+    sums = run_sums(target, (0, length), length, terms, row, n)
+    return [each * (1 / hl.f64(length)) for each in sums]
 
 
 def forward(target: Target, storage: Storage) -> Pipeline:

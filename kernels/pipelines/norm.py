@@ -1,7 +1,7 @@
 """Batch and group norm on `[c, row, n]`. Batch norm is one sample whose groups are its channels.
 
 Passes over the data see only per-channel values `[c, n]`. The small pipelines between them go
-from channels to groups and back.
+from channels to groups and back. Vectors run along `c`, or in the planar pipelines along `row`.
 """
 
 import itertools
@@ -11,38 +11,60 @@ from functools import partial
 
 import halide as hl
 
+from ..halide.norm_forms import FUSED_FORMS
 from ..targets import Target
 from . import Pipeline
 from .activations import activation
 from .convert import STORAGES, Storage
 from .floats import clip, strictly, tensors
-from .sums import c, k, n, parallelize_channels, partial_sums, row, start
+from .sums import c, k, n, parallelize_channels, partial_sums, planar_sums, row, start
 from .tasks import parallelize, side_by_side
 
 group = hl.Var("group")
-_FORMS = "linear", "swish"
 
 
 def pipelines(target: Target) -> dict[str, Callable[[], Pipeline]]:
     plain = statistics, coefficients, corrections, total
-    found = {define.__name__: partial(define, target) for define in plain}
-    for storage in STORAGES:
-        found[f"moments_{storage.dtype}"] = partial(moments, target, storage)
-        for define, form in itertools.product((normalize, gradient_sums, gradient), _FORMS):
-            name = f"{define.__name__}_{form}_{storage.dtype}"
-            found[name] = partial(define, target, storage, form)
-    return dict(found)
+    found: dict[str, Callable[[], Pipeline]] = {f.__name__: partial(f, target) for f in plain}
+    for storage, is_planar in itertools.product(STORAGES, (False, True)):
+        data, kind = _Data(storage.dtype, target, is_planar), "planar_" * is_planar + storage.dtype
+        found[f"moments_{kind}"] = partial(moments, data)
+        for define, form in itertools.product((normalize, gradient_sums, gradient), FUSED_FORMS):
+            found[f"{define.__name__}_{form}_{kind}"] = partial(define, data, form)
+    return found
+
+
+class _Data(Storage):
+    """How the tensors of the data's shape lie in memory, and the schedules that suit that."""
+
+    def __init__(self, dtype: str, target: Target, is_planar: bool) -> None:
+        super().__init__(dtype)
+        self._target, self._is_planar = target, is_planar
+        self.sums = partial(planar_sums if is_planar else partial_sums, target)
+
+    def tensor(self, name: str) -> hl.ImageParam:
+        self._arrange(made := self.input(3, name))
+        return made
+
+    def result(self, name: str, value: hl.Expr, *inputs: hl.ImageParam | hl.Param) -> Pipeline:
+        out = hl.Func(name)
+        out[c, row, n] = self.store(value)
+        self._arrange(out.output_buffer())
+        along, across = (row, c) if self._is_planar else (c, row)
+        sizes = parallelize_channels(self._target, out, along=along, rows=across, samples=n)
+        return Pipeline([*inputs, *sizes], {name: out})
+
+    def _arrange(self, buffer: hl.OutputImageParam) -> None:
+        if self._is_planar:
+            buffer.dim(0).set_stride(hl.Expr())
+            buffer.dim(1).set_stride(1)
 
 
 class _Normalization:
     """The activation's argument, `(src - centre) * factor + bias`."""
 
-    def __init__(self, storage: Storage, form: str) -> None:
-        self.src, (self.bias,), self._load = (
-            storage.input(3, "src"),
-            tensors(1, "bias"),
-            storage.load,
-        )
+    def __init__(self, data: _Data, form: str) -> None:
+        self.src, (self.bias,), self._load = data.tensor("src"), tensors(1, "bias"), data.load
         self.centre, self.factor = tensors(2, "centre", "factor")
         self.activate = activation(form)
         self.inputs = [self.src, self.centre, self.factor, self.bias, *self.activate.inputs]
@@ -59,60 +81,54 @@ def finite_or_zero(value: hl.Expr) -> hl.Expr:
     return hl.strict_float(hl.select(hl.abs(value) < math.inf, value, 0.0))
 
 
-def moments(target: Target, storage: Storage) -> Pipeline:
+def moments(data: _Data) -> Pipeline:
     """Partial sums of the values and of their squares.
 
     A part's first value is taken off the others, so that a large mean costs no digits in float32,
     and is put back in float64.
     """
-    src = storage.input(3, "src")
+    src = data.tensor("src")
     rows = src.dim(1).extent()
-    pivot = finite_or_zero(storage.load(src[c, hl.clamp(start, 0, rows - 1), n]))
+    pivot = finite_or_zero(data.load(src[c, hl.clamp(start, 0, rows - 1), n]))
 
     def terms(at: hl.Expr) -> list[hl.Expr]:
-        value = hl.strict_float(storage.load(src[c, at, n]) - pivot)
+        value = hl.strict_float(data.load(src[c, at, n]) - pivot)
         return [value, value * value]
 
     def restore(count: hl.Expr, linear: hl.Expr, square: hl.Expr) -> list[hl.Expr]:
         shift = hl.f64(pivot)
         return [linear + count * shift, square + shift * (2 * linear + count * shift)]
 
-    sums, sizes = partial_sums(target, rows, terms, restore)
+    sums, sizes = data.sums(rows, terms, restore)
     return Pipeline([src, *sizes], {"sums": sums})
 
 
-def gradient_sums(target: Target, storage: Storage, form: str) -> Pipeline:
+def gradient_sums(data: _Data, form: str) -> Pipeline:
     """Partial sums of g and g * (src - centre), where g is the gradient before the activation."""
-    norm, diff_dst = _Normalization(storage, form), storage.input(3, "diff_dst")
+    norm, diff_dst = _Normalization(data, form), data.tensor("diff_dst")
 
     def terms(at: hl.Expr) -> list[hl.Expr]:
-        g = norm.activate.pull_back(norm(at), storage.load(diff_dst[c, at, n]))
+        g = norm.activate.pull_back(norm(at), data.load(diff_dst[c, at, n]))
         return [g, g * norm.centred(at)]
 
-    sums, sizes = partial_sums(target, diff_dst.dim(1).extent(), terms)
+    sums, sizes = data.sums(diff_dst.dim(1).extent(), terms)
     return Pipeline([*norm.inputs, diff_dst, *sizes], {"sums": sums})
 
 
-def normalize(target: Target, storage: Storage, form: str) -> Pipeline:
-    norm, residual = _Normalization(storage, form), storage.input(3, "residual")
-    dst = hl.Func("dst")
-    dst[c, row, n] = storage.store(norm.activate(norm(row) + storage.load(residual[c, row, n])))
-    sizes = parallelize_channels(target, dst, rows=row, samples=n)
-    return Pipeline([*norm.inputs, residual, *sizes], {"dst": dst})
+def normalize(data: _Data, form: str) -> Pipeline:
+    norm, residual = _Normalization(data, form), data.tensor("residual")
+    value = norm.activate(norm(row) + data.load(residual[c, row, n]))
+    return data.result("dst", value, *norm.inputs, residual)
 
 
-def gradient(target: Target, storage: Storage, form: str) -> Pipeline:
+def gradient(data: _Data, form: str) -> Pipeline:
     """`g * factor`, less what flows through the statistics unless they are `fixed`."""
-    norm, diff_dst = _Normalization(storage, form), storage.input(3, "diff_dst")
+    norm, diff_dst = _Normalization(data, form), data.tensor("diff_dst")
     (correction,), fixed = tensors(3, "correction"), hl.Param(hl.Bool(), "fixed")
-    direct = (
-        norm.activate.pull_back(norm(row), storage.load(diff_dst[c, row, n])) * norm.factor[c, n]
-    )
+    direct = norm.activate.pull_back(norm(row), data.load(diff_dst[c, row, n])) * norm.factor[c, n]
     indirect = correction[c, 0, n] + correction[c, 1, n] * norm.centred(row)
-    diff_src = hl.Func("diff_src")
-    diff_src[c, row, n] = storage.store(hl.select(fixed, direct, direct - indirect))
-    sizes = parallelize_channels(target, diff_src, rows=row, samples=n)
-    return Pipeline([*norm.inputs, diff_dst, correction, fixed, *sizes], {"diff_src": diff_src})
+    value = hl.select(fixed, direct, direct - indirect)
+    return data.result("diff_src", value, *norm.inputs, diff_dst, correction, fixed)
 
 
 class _GroupMeans:

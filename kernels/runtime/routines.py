@@ -1,7 +1,7 @@
 """Runs whole sequences of steps as the tasks of one parallel loop."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from . import native
@@ -35,8 +35,7 @@ def define(plan: Plan, like: Sequence[Tensor], body: Callable[..., None]) -> Rou
     Steps that would be the same in every task, such as packing weights, are added to `plan`.
     """
     inner = Plan(1, known=plan.known)
-    tensors = [inner.scratch_like(each) for each in like]
-    plan.require(all(each.in_memory_order().is_dense for each in like), "a task's tensor has gaps")
+    tensors = [replace(each, buffer=Buffer(each.buffer.nbytes), offset=0) for each in like]
     body(inner, *tensors)
     parameters = [each.buffer for each in tensors]
     once, always = split_fixed(inner.steps, set(parameters))

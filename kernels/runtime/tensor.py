@@ -63,6 +63,11 @@ class Tensor:
         return bool(self._ghost().flags.c_contiguous)
 
     @property
+    def is_planar(self) -> bool:
+        """Whether an image (N, C, *spatial) has each channel's pixels together, and not last."""
+        return self.is_dense and not self.channels_last().is_dense
+
+    @property
     def is_constant(self) -> bool:
         """Whether this is a frozen weight. Steps that read only those run once."""
         return self.buffer.token is not None or self.buffer.frozen

@@ -25,7 +25,8 @@ def calls(function: Callable[..., Any], *arguments: Any) -> Iterator[tuple[Call,
 
 def launches(call: Call, types: Sequence[Any]) -> Iterator[dispatch.Launch]:
     """What each CPU kernel that accepts the call would run, if asked for by name."""
-    for kernel in dict.fromkeys(k.name for k in call.op.spec.kernels if k.platform == "cpu"):
+    named = (each for each in call.op.spec.kernels if each.platform == "cpu")
+    for kernel in dict.fromkeys(each.name for each in named if each.is_planar == call.is_planar):
         try:
             yield from dispatch.decide(
                 replace(call, implementation=kernel, strict=True), types

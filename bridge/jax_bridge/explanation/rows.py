@@ -9,7 +9,7 @@ from typing import Any
 import jax
 from jax.extend import core, source_info_util
 
-from .. import dispatch, gpu_dispatch
+from .. import dispatch, gpu_dispatch, planar
 from ..call import Call
 from ..rewrite import flatten, nested, passes
 from ..rewrite.graph import TRANSPARENT, Node, Value
@@ -51,7 +51,13 @@ def of(jaxpr: Any, profile: bool, repeats: int = 1) -> Iterator[Row]:
 
 def _as_op(row: Row, node: Node) -> Row:
     call: Call = node.params["call"]
-    decision = _decide(call, [jax.core.ShapedArray(each.shape, each.dtype) for each in node.inputs])
+    types = [jax.core.ShapedArray(each.shape, each.dtype) for each in node.inputs]
+    decision, conversions = _decide(call, types), tuple(_conversions(call, node))
+    tensors = zip((*call.operands, *call.wanted), (*node.inputs, *node.outputs), strict=True)
+    images = tuple(name for name, each in tensors if call.is_image(name, each.shape))
+    is_alone = jax.default_backend() == "cpu" and images and conversions == images
+    if is_alone and (unconverted := planar.decide(call, types)):
+        decision, conversions = unconverted, ()
     kernels = tuple(launch.kernel for launch in decision.launches)
     fused = [str(call.activation) if name == "fuse_activation" else name for name in call.post_ops]
     reasons = "; ".join(dict.fromkeys(decision.reasons))
@@ -63,7 +69,7 @@ def _as_op(row: Row, node: Node) -> Row:
         op=call.op.spec.name,
         kernels=kernels,
         fused=tuple(fused),
-        conversions=tuple(_conversions(call, node)),
+        conversions=conversions,
         reason=reason,
     )
 

@@ -66,6 +66,8 @@ class Kernel:
     when: Code | None
     #: Conditions under which the kernel beats XLA.
     prefer: tuple[Check, ...] = ()
+    #: Whether it takes images that have channels first in memory.
+    is_planar: bool = False
 
 
 @dataclass(frozen=True)

@@ -43,15 +43,21 @@ def reference(node: Node) -> Code:
 
 
 def kernels(node: Node) -> Iterator[Kernel]:
-    """`kernel`: per platform, a list of `func`, `param`, `when` and `prefer`."""
+    """`kernel`: per platform, a list of `func`, `param`, `when`, `prefer` and `layout`."""
     for platform, entries in node.fields(PLATFORMS).items():
         for entry in entries.items():
-            fields = entry.fields(("func", "param", "when", "prefer"))
+            fields = entry.fields(("func", "param", "when", "prefer", "layout"))
             param = _keywords(required(entry, fields, "param"))
             when = fields["when"].code() if "when" in fields else None
             prefer = tuple(checks(fields["prefer"])) if "prefer" in fields else ()
+            is_planar = "layout" in fields and _is_planar(fields["layout"], platform)
             for name in required(entry, fields, "func").words():
-                yield Kernel(platform, name, param, when, prefer)
+                yield Kernel(platform, name, param, when, prefer, is_planar)
+
+
+def _is_planar(node: Node, platform: str) -> bool:
+    known = ("NHWC", "NCHW") if platform == "cpu" else ("NHWC",)
+    return members(node, [node.text().upper()], known, f"{platform} kernel's layout") == ("NCHW",)
 
 
 def _keywords(node: Node) -> Code:
