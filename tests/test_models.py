@@ -106,8 +106,37 @@ def test_mixed_precision(train):
     assert_close(got, apply(variables, x), 2**-7)
     rows = [(row.op, *row.fused) for row in jax_bridge.explain(apply, variables, x).rows]
     assert rows == (
-        [("conv2d", "bias"), ("batch_norm",)] if train else [("conv2d", "scale", "bias", "relu")]
+        [("conv2d", "bias"), ("batch_norm", "relu")]
+        if train
+        else [("conv2d", "scale", "bias", "relu")]
     )
+
+
+@pytest.mark.parametrize("name", ["BatchNorm", "GroupNorm", "LayerNorm"])
+def test_norms_in_mixed_precision_read_and_write_bfloat16(name):
+    import flax.linen as nn
+
+    options = {"BatchNorm": {"use_running_average": False}, "GroupNorm": {"num_groups": 4}}
+    x, skip = (jnp.asarray(normal(2, 8, 8, 32, seed=seed), "bfloat16") for seed in (0, 1))
+
+    def layer(dtype):
+        return getattr(nn, name)(**options.get(name, {}), dtype=dtype)
+
+    def block(variables, x):
+        return nn.relu(layer(x.dtype).apply(variables, x, mutable=["batch_stats"])[0] + skip)
+
+    def with_gradients(fn, x):
+        y, pullback = jax.vjp(fn, variables, x)
+        return y, pullback(y * skip.astype(y.dtype))
+
+    variables = models.perturbed(layer("float32").init(models.KEY, x))
+    fast = jax_bridge.accelerate(block)
+    assert not passes_over_images(fast, variables, x)
+    with kernels_run() as ran:
+        got = jax.block_until_ready(with_gradients(fast, x))
+    assert ran == ["halide.norm.forward", "halide.norm.backward"]
+    assert got[0].dtype == got[1][1].dtype == jnp.bfloat16
+    assert_close(got, with_gradients(block, x.astype("float32")), 2**-7)
 
 
 @pytest.mark.parametrize("name", ["ResNet50", "MobileNetV2"])

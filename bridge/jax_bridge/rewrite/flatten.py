@@ -72,7 +72,9 @@ def _add(equation: Any, inputs: list[Value], nodes: list[Node]) -> list[Value]:
     if name == "select_n" and (choice := inputs[0].uniform()) is not None:
         same = inputs[1 + int(choice)] if 0 <= choice < len(inputs) - 1 else None
     elif name == "convert_element_type":
-        same = inputs[0].converted.get(avals[0])
+        same = inputs[0].through("reshape").converted.get(avals[0].dtype)
+        if same and _differs_in_shape_alone(same.aval, avals[0]):
+            node = Node("reshape", [same], {"shape": avals[0].shape}, origin=equation)
     elif name == "copy":
         same = inputs[0]
     elif _only_reshapes(name, params, inputs, avals):
@@ -87,9 +89,14 @@ def _add(equation: Any, inputs: list[Value], nodes: list[Node]) -> list[Value]:
         return [same]
     nodes.append(node)
     outputs = node.gives(*avals, index=len(nodes))
-    if name == "convert_element_type":
-        inputs[0].converted[avals[0]] = outputs[0]
+    if node.name == "convert_element_type":
+        inputs[0].through("reshape").converted[avals[0].dtype] = outputs[0]
     return outputs
+
+
+def _differs_in_shape_alone(first: Any, second: Any) -> bool:
+    is_whole = not any((*first.sharding.spec, *second.sharding.spec))
+    return is_whole and first.update(shape=second.shape, sharding=second.sharding) == second
 
 
 def _only_reshapes(name: str, params: Any, inputs: Sequence[Value], avals: Sequence[Any]) -> bool:

@@ -30,7 +30,7 @@ class Value:
     users: list[Node] = field(default_factory=list, repr=False)
     #: Whether it is the same on every run, because it comes from frozen weights alone.
     frozen: bool = False
-    #: Its conversions, by type. A norm in mixed precision converts its input more than once.
+    #: Its conversions in any shape, by type. A norm in mixed precision makes more than one.
     converted: dict[Any, Value] = field(default_factory=dict, repr=False)
 
     @property

@@ -83,9 +83,10 @@ class Norm:
     scale: Polynomial
     bias: Polynomial
 
-    def fusion(self, origin: Any) -> Fusion:
+    def fusion(self, origin: Any, may_narrow: bool) -> Fusion:
         geometry, view = self.geometry, self.geometry.view()
-        tensors = {"x": view.into(self.moments.x)}
+        x, result = (may_narrow and self._in_bfloat16()) or (self.moments.x, self.result)
+        tensors = {"x": view.into(x)}
         for name, p, neutral in (("scale", self.scale, 1), ("bias", self.bias, 0)):
             if p != Polynomial.number(neutral):
                 tensors[name] = geometry.per_channel(p, self.result.dtype)
@@ -94,7 +95,16 @@ class Norm:
             attributes["groups"] = geometry.groups
         op = BUILTIN["group_norm" if geometry.groups else "batch_norm"]
         axis = geometry.channel_axis if self.result.shape == geometry.shape else None
-        return Fusion(op, tensors, attributes, origin, self.result, view, axis)
+        return Fusion(op, tensors, attributes, origin, result, view, axis)
+
+    def _in_bfloat16(self) -> tuple[Value, Value] | None:
+        """The input and the result, if mixed precision widens the one and narrows the other."""
+        widening = self.moments.x.through(*TRANSPARENT).made_by("convert_element_type")
+        narrowing = self.result.only_user()
+        if not (widening and narrowing and narrowing.name == widening.name):
+            return None
+        (x,), (result,) = widening.inputs, narrowing.outputs
+        return (x, result) if x.dtype == result.dtype == "bfloat16" else None
 
     def statistics(self, mean: Value, variance: Value) -> Iterator[tuple[Value, Value]]:
         """Each value of the program that is a statistic, with the same from the op's outputs."""

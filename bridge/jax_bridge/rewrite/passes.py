@@ -109,9 +109,10 @@ def _norm(node: Node, share_statistics: bool) -> None:
             _if_faster(fusion)
         return
     require_floats(found.result)
-    fusion = found.fusion(node.origin)
+    gradient = norm_gradient.match(found)
+    fusion = found.fusion(node.origin, may_narrow=not gradient)
     fusion.require_kernel()
-    if gradient := norm_gradient.match(found):
+    if gradient:
         outputs = norm_gradient.commit(fusion, gradient)
     else:
         outputs = epilogue.extend(fusion).commit()
