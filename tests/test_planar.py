@@ -119,6 +119,7 @@ def by_op(x):
     return ops.group_norm(x, groups=4).out
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(
     "way",
     [

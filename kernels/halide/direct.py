@@ -147,23 +147,23 @@ def _padded(plan: Plan, image: Tensor, low: Sequence[int], ends: Sequence[int]) 
     if not any(low) and all(end <= size for end, size in zip(ends, sizes, strict=True)):
         return image
     grown = [m + max(end, size) for m, end, size in zip(low, ends, sizes, strict=True)]
-    padded = plan.scratch((batch, *grown, channels))
+    padded = plan.image(batch, channels, *grown)
 
     def lines(tensor: Tensor) -> Tensor:
-        return tensor.reshape((batch, *(1, 1, *tensor.shape[1:-2])[-2:], -1))
+        return tensor.channels_last().reshape((batch, *(1, 1, *tensor.shape[2:-1])[-2:], -1))
 
     front, top, left = (0, 0, *low)[-3:]
     pipeline.add(
         plan,
         "direct.pad",
-        src=lines(image.channels_last()),
+        src=lines(image),
         dst=lines(padded),
         front=front,
         top=top,
         left=left * channels,
         lines_per_task=ceil_divide(ELEMENTS_PER_TASK, grown[-1] * channels),
     )
-    return padded.channels_first()
+    return padded
 
 
 def _windows(
