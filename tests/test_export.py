@@ -53,6 +53,22 @@ def in_new_process(script, folder, given=None, **environment):
     return pickle.loads(file.read_bytes())
 
 
+def test_channels_first_from_a_narrower_cpu(tmp_path):
+    """A conversion or a planar kernel has no other kernel to fall back on."""
+    script = """
+from jax_bridge import ops
+def layers(x):
+    return ops.pool1d(x, kernel_size=2), ops.instance_norm(x).out
+results = [jax_bridge.export(layers, x).serialize() for x in pickle.load(open(sys.argv[1], "rb"))]
+"""
+    inputs = [normal(30, 5, 40), normal(30, 16, 13)]
+    for x, blob in zip(
+        inputs, in_new_process(script, tmp_path, inputs, **OTHER_MACHINE)[0], strict=True
+    ):
+        want = ops.pool1d(x, kernel_size=2), ops.instance_norm(x).out
+        assert_close(jax.export.deserialize(blob).call(x), want)
+
+
 def infer(weights, x):
     y = ops.conv2d(x, weights["filter"], weights["bias"], paddings=1, fuse_activation="relu")
     y = ops.group_norm(y, weights["scale"], groups=4).out

@@ -21,6 +21,8 @@ from .costs import FAR, ceil_divide
 _ADDITION = 6
 #: How many times fewer multiplications Winograd's algorithm may need.
 _WINOGRAD = 2.5
+#: Floats of scratch that any call may take.
+_SMALL = 1 << 24
 
 
 @kernel
@@ -50,6 +52,8 @@ def _check(plan: Plan, conv: Convolution, src: Tensor, dst: Tensor, reach: float
     cost += 0 if conv.weights.is_constant else 2 * conv.weights.size
     margin = _WINOGRAD if min(inputs, outputs) >= lanes else 1.2
     plan.require(cost * margin < terms * inputs, "summing whole windows takes less work")
+    room = max(_SMALL, 4 * (src.size + dst.size))
+    plan.require(vectors * lanes <= room, "the products would take too much memory")
     plan.require_float32(src, conv.weights, dst)
     plan.prefer(terms * inputs >= tasks.ELEMENTS_PER_TASK, "so little work suits a single step")
 

@@ -130,12 +130,10 @@ class _Norm:
             rows >= _FEWEST_ROWS or samples == 1 or layer_norm.serves(plan, src, groups),
             "the sums of each sample would outweigh its data",
         )
-        planes = src.shape[0] if src.is_planar else 0
-        length = src.size // (src.shape[0] * channels)
-        plan.require(not planes or length >= plan.target.lanes, "a plane does not fill a vector")
-        plan.prefer(
-            not planes or length >= 3 * plan.target.lanes, "so short a plane is mostly tail"
-        )
+        planes, length = src.shape[0] * src.is_planar, math.prod(src.shape[2:])
+        if planes:
+            plan.require(length >= tasks.MOST_LANES, "a plane does not fill a vector")
+            plan.prefer(length >= 3 * plan.target.lanes, "so short a plane is mostly tail")
         return cls(plan, (samples, rows, channels), groups or channels, dtype, planes)
 
     @property

@@ -14,6 +14,7 @@ from ..runtime.plan import Plan
 from ..runtime.records import PostOps
 from ..runtime.tensor import Tensor
 from . import costs, transpose
+from .tasks import MOST_LANES
 
 _Conv = TypeVar("_Conv", bound=Convolution)
 
@@ -42,14 +43,18 @@ def run(plan: Plan, kernel: Callable[[Plan, _Conv], None], conv: _Conv, result: 
             src, dst = _flat(copies[result]).swapaxes(1, 2), _flat(given[result])
             transpose.forward(inner, src=src, dst=dst)
 
-    batch, channels, lanes = conv.src.shape[0], conv.groups, plan.target.lanes
+    batch, channels = conv.src.shape[:2]
     floats, room = sum(each.size for each in images.values()), costs.room(plan)
-    plan.require(channels >= lanes, "too few channels to fill a vector")
+    plan.require(channels >= MOST_LANES, "too few channels to fill a vector")
+    smallest = min(each[0, 0].size for each in images.values())
+    plan.require(
+        smallest >= transpose.FEWEST_VALUES / MOST_LANES, "the planes are too small to convert"
+    )
     plan.prefer(floats > 2 * plan.threads * room, "whole conversions stay in cache too")
     planes = room / 2 / (floats / batch / channels)  # that fit in one task
     samples = costs.share(batch, planes / channels) if result in images else batch
-    width = lanes * costs.share(channels // lanes, planes / samples / lanes)
-    edges = [*range(0, channels - lanes + 1, width), channels]
+    width = MOST_LANES * costs.share(channels // MOST_LANES, planes / samples / MOST_LANES)
+    edges = [*range(0, channels - MOST_LANES + 1, width), channels]
     known: dict[object, routines.Routine] = {}
     tasks = []
     for first, span in itertools.product(range(0, batch, samples), itertools.pairwise(edges)):

@@ -4,11 +4,14 @@ import math
 from collections.abc import Sequence
 
 from ..runtime.plan import Plan
+from ..targets import TARGETS
 
 #: A task of this many elements takes several times as long as handing it to a thread.
 ELEMENTS_PER_TASK = 16384
 #: Enough to even out threads that start late; few enough that each streams a long stretch.
 _TASKS_PER_THREAD = 4
+#: A kernel that is alone in its call must accept it on every CPU, since programs are exported.
+MOST_LANES = max(target.lanes for family in TARGETS.values() for target in family)
 
 
 def count(plan: Plan, elements: int) -> int:

@@ -9,6 +9,7 @@ from . import pipeline, tasks
 
 #: Squares along a task's run, which is a page of memory, and across it.
 _RUN, _BAND = 64, 4
+FEWEST_VALUES = 1024
 
 
 @kernel
@@ -17,8 +18,10 @@ def forward(plan: Plan, *, src: Tensor, dst: Tensor) -> None:
     samples, rows, columns = src.shape
     lanes = plan.target.lanes
     plan.require(src.dtype in ("float32", "bfloat16", "float16"), f"no {src.dtype} version")
-    plan.require(min(rows, columns) >= lanes // 2, "an axis is too short to fill a vector")
-    plan.require(src.size >= 1024, "so few values are faster inline")
+    plan.require(
+        min(rows, columns) >= tasks.MOST_LANES // 2, "an axis is too short to fill a vector"
+    )
+    plan.require(src.size >= FEWEST_VALUES, "so few values are faster inline")
     side = tasks.widest((lanes, lanes // 2), min(rows, columns))
     bits = f"uint{8 * src.itemsize}"
     # A task runs along the longer axis, where each line of the cache leads to the next.

@@ -19,7 +19,9 @@ def find(name: str, code: str, values: Mapping[str, Any], settings: Collection[A
     if name == "convolution_backward_data" and code == _OLD and values["diff_src"].shape[1] % 16:
         return "reads past a result whose channels do not fill vectors"
     if name.endswith("convolution_forward"):
-        return _in_convolution(code, values, settings, name.startswith("de"))
+        unsaid = {"dilates": [0] * len(values["strides"]), "padding_r": values["padding_l"]}
+        given = {key: value for key, value in values.items() if value is not None}
+        return _in_convolution(code, unsaid | given, settings, name.startswith("de"))
     return None
 
 
