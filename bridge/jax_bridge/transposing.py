@@ -33,8 +33,6 @@ _MATRICES = "jax_bridge.matrices"
 _ENDS = ("main", "closed_call", "eval_jaxpr")
 #: How many operations are searched for an earlier conversion.
 _REACH = 128
-#: As `jax.jit`'s `inline`, puts a function's conversions in its caller's jaxpr, beside the others.
-WHILE_TRACING: Any = getattr(getattr(jax, "Inline", None), "JAX_EARLY", True)
 
 transpose_p = core.Primitive("jax_bridge_transpose")
 transpose_p.def_impl(functools.partial(xla.apply_primitive, transpose_p))

@@ -32,6 +32,8 @@ Ints: TypeAlias = int | Sequence[int] | Sequence[Sequence[int]]
 
 _TENSOR_TYPES = (jax.Array, np.ndarray, type(None), Uninitialized, numbers.Number, np.generic)
 _Wrapper = TypeVar("_Wrapper", bound=Callable[..., Any])
+#: Inlines a wrapper in its caller's jaxpr, where its conversions meet those of its neighbours.
+_WHILE_TRACING: Any = getattr(getattr(jax, "Inline", None), "JAX_EARLY", True)
 
 
 @functools.cache
@@ -55,7 +57,7 @@ def compiled(function: _Wrapper) -> _Wrapper:
             return blocking.on_caller(results) if is_eager else results
 
         traced.__name__ = function.__name__
-        return jax.jit(traced, inline=False if is_eager else transposing.WHILE_TRACING)
+        return jax.jit(traced, inline=False if is_eager else _WHILE_TRACING)
 
     def static(name: str, value: Any) -> Any:
         if isinstance(value, str | int | float | None):
