@@ -35,7 +35,7 @@ AWKWARD = {
         mb1ic100oc130ih3kh1 mb1ic24oc40ih29iw31kh3kw3ph1pw1 mb2ic67oc1ih9kh3ph1""",
     "deconv": """
         mb1ic7oc3ih3iw5kh4kw3sh2sw3ph1 mb2ic17oc18iw5kw2sw5 g9ic9oc9ih4kh3sh2ph1
-        mb2ic67oc3ih7kh4sh2ph1""",
+        mb2ic67oc3ih7kh4sh2ph1 mb2ic67oc1ih7kh4sh2ph1""",
     "pool": """
         mb1ic1ih1kh1 mb3ic3ih7iw5kh3kw2sh2sw3ph1 ic37ih5kh2sh3ph3 ic9id3ih9iw11kd3kh9kw11
         ic5iw131kw131 ic13ih9kh3dh2ph2""",

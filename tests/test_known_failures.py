@@ -174,5 +174,7 @@ def test_gradient_to_one_channel_through_a_large_filter():
     options |= {"data_format": "NHWC", "filter_format": "HWIO"}
     want = ops.conv2d_grad(*tensors, **options, implementation="xla")
     with kernels_run() as ran:
-        assert_close(ops.conv2d_grad(*tensors, **options).input_grad, want.input_grad)
+        for implementation in ("auto", "halide.by_group"):
+            got = ops.conv2d_grad(*tensors, **options, implementation=implementation)
+            assert_close(got.input_grad, want.input_grad)
     assert "halide.by_group.backward_data" in ran
