@@ -97,12 +97,7 @@ def transposed(
         by_group.reshape(groups * outputs, inputs // groups, *size), range(2, x.ndim)
     )
     window, margins = _without_fatal_padding(window)
-    full = window._replace(
-        strides=(1,) * len(size),
-        low=tuple(e - 1 - low for e, low in zip(window.extent, window.low, strict=True)),
-        high=tuple(e - 1 - high for e, high in zip(window.extent, window.high, strict=True)),
-    )
-    y = _convolve(x, mirrored, full, window.strides, groups, precision)
+    y = _convolve(x, mirrored, window.mirrored(), window.strides, groups, precision)
     return y[..., *(slice(each, None) for each in margins)]
 
 

@@ -46,13 +46,8 @@ class Convolution(Arguments):
 
     def mirrored(self) -> Self:
         """The transpose, as a convolution from `dst` to `src`. For one group, at stride 1."""
-        window = self.window
-        low, high = (
-            tuple(e - 1 - each for e, each in zip(window.extent, side, strict=True))
-            for side in (window.low, window.high)
-        )
-        weights = self.weights.swapaxes(0, 1)[:, :, *[slice(None, None, -1)] * len(low)]
-        window = window._replace(low=low, high=high)
+        window = self.window.mirrored()
+        weights = self.weights.swapaxes(0, 1)[:, :, *[slice(None, None, -1)] * len(window.size)]
         return replace(self, src=self.dst, weights=weights, dst=self.src, window=window)
 
 

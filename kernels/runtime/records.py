@@ -23,6 +23,14 @@ class Window(NamedTuple):
         """Whether there are too many taps for a kernel that visits each of them at each pixel."""
         return math.prod(self.size) > 2**15
 
+    def mirrored(self) -> "Window":
+        """The window of the transpose, which takes single steps over data spread by the strides."""
+        low, high = (
+            tuple(e - 1 - each for e, each in zip(self.extent, side, strict=True))
+            for side in (self.low, self.high)
+        )
+        return self._replace(strides=(1,) * len(low), low=low, high=high)
+
     def positions(self, inputs: tuple[int, ...]) -> tuple[int, ...]:
         """How many windows fit along each axis of a padded input."""
         axes = zip(inputs, self.strides, self.extent, self.low, self.high, strict=True)
